@@ -1,0 +1,20 @@
+"""What the data hands to a model at each step."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+
+class Batch(NamedTuple):
+    """Examples of one fixed shape. There is no field for labels, so none can reach training."""
+
+    inputs: Float[Array | np.ndarray, "batch time channels"]
+    valid: Bool[Array | np.ndarray, "batch time"]
+    """False on padding and on missing frames."""
+    group: Int[Array | np.ndarray, " batch"]
+    """The set of recordings that each example came from."""
+    index: Int[Array | np.ndarray, " batch"]
+    """Each example's place in the global batch. Randomness keyed by it ignores the device count."""
+    targets: Float[Array | np.ndarray, "batch time outputs"] | None = None
+    """What to reconstruct, where that is not the inputs."""

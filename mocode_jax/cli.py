@@ -1,0 +1,70 @@
+"""The `mocode` command. JAX is imported only once the arguments have been understood."""
+
+import argparse
+import logging
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import mocode_jax
+from mocode_jax.allocator import keep_freed_memory
+from mocode_jax.configs.loading import load_config, parse_overrides, presets
+from mocode_jax.errors import MocodeError
+
+RUNS = Path("runs")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    options, settings = parser.parse_known_args(arguments)  # settings may stand between the options
+    if unknown := [word for word in settings if word.startswith("-")]:
+        parser.error(f"unknown option {unknown[0]}; settings are written key=value, with no dashes")
+    log = logging.getLogger("mocode_jax")
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)
+    keep_freed_memory()
+    try:
+        options.run(options, parse_overrides([*options.settings, *settings]))
+    except (MocodeError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted. The same command continues from the last checkpoint.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _train(options: argparse.Namespace, overrides: dict[str, str]) -> None:
+    load_config(options.config, overrides)  # reports a typing mistake without the wait for JAX
+    workdir = options.workdir or RUNS / Path(options.config).stem
+    mocode_jax.train(options.config, workdir, overrides)
+    print(f"Trained. Score it with: mocode probe --workdir {shlex.quote(str(workdir))}")
+
+
+def _probe(options: argparse.Namespace, overrides: dict[str, str]) -> None:
+    print(mocode_jax.probe(options.workdir or _only_run(), overrides))
+
+
+def _only_run() -> Path:
+    runs = sorted(config.parent for config in RUNS.glob("*/config.json"))
+    if len(runs) != 1:
+        raise MocodeError(f"Say which run with --workdir. In {RUNS}/: {', '.join(map(str, runs)) or 'none'}.")
+    return runs[0]
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="mocode", description="Learn the structure of motion without labels.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    train = commands.add_parser("train", help="train a model, or resume training")
+    train.add_argument("--config", required=True, metavar="NAME|FILE.toml", help=f"presets: {', '.join(presets())}")
+    train.add_argument("--workdir", type=Path, metavar="DIR", help=f"default: {RUNS}/NAME")
+    train.add_argument("settings", nargs="*", metavar="key=value", help="such as data.source=PATH train.steps=500")
+    train.set_defaults(run=_train)
+
+    probe = commands.add_parser("probe", help="score a trained model with a linear probe")
+    probe.add_argument("--workdir", type=Path, metavar="DIR", help=f"default: the only run in {RUNS}/")
+    probe.add_argument("settings", nargs="*", metavar="key=value", help="probe.*, or data.source if it has moved")
+    probe.set_defaults(run=_probe)
+    return parser

@@ -1,0 +1,49 @@
+"""Random crops of one length, so that no recording's length ever reaches the compiler."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from mocode_jax.batch import Batch
+from mocode_jax.data.recording import Recording
+from mocode_jax.data.summary import Normalization, Summary
+
+
+class Crops:
+    """Batches as a pure function of the step, so a run resumes with no data position to restore."""
+
+    def __init__(
+        self,
+        recordings: Sequence[Recording],
+        summary: Summary,
+        groups: Int[np.ndarray, " recordings"],
+        frames: int,
+        seed: int,
+    ) -> None:
+        self._recordings, self._summary, self._groups = recordings, summary, groups
+        self._frames, self._seed = frames, seed
+        self._ends = np.cumsum([recording.valid.sum() for recording in recordings])
+
+    def batch(self, step: int, size: int) -> Batch:
+        """Each crop is centred on a valid frame drawn uniformly, then moved to lie inside its recording."""
+        drawn = np.random.default_rng([self._seed, step]).integers(self._ends[-1], size=size)
+        sources = np.searchsorted(self._ends, drawn, side="right")
+        valid = np.zeros((size, self._frames), bool)
+        inputs, targets = [], []
+        for row, (source, frame) in enumerate(zip(sources, drawn - self._ends[sources], strict=True)):
+            recording = self._recordings[source]
+            centre = np.flatnonzero(recording.valid)[frame]  # `frame` counts back from the end
+            start = max(0, min(centre - self._frames // 2, len(recording) - self._frames))
+            crop = slice(start, start + self._frames)
+            valid[row, : len(recording)] = recording.valid[crop]
+            inputs.append(self._padded(recording.values[crop], self._summary.inputs))
+            if recording.targets is not None and self._summary.targets:
+                targets.append(self._padded(recording.targets[crop], self._summary.targets))
+        group, index = self._groups[sources].astype(np.int32), np.arange(size, dtype=np.int32)
+        return Batch(np.stack(inputs), valid, group, index, np.stack(targets) if targets else None)
+
+    def _padded(
+        self, values: Float[np.ndarray, "time channels"], normalize: Normalization
+    ) -> Float[np.ndarray, "frames channels"]:
+        return np.pad(normalize(values), ((0, self._frames - len(values)), (0, 0)))

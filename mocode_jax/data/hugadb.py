@@ -1,0 +1,85 @@
+"""HuGaDB: its TFDS builder and its protocol."""
+
+import logging
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from mocode_jax.configs.schema import HugadbConfig
+from mocode_jax.data.hugadb_file import CHANNELS, CLASSES, read_hugadb
+from mocode_jax.data.prepared import SourceBuilder, prepare
+from mocode_jax.data.recording import Dataset, Recording
+from mocode_jax.data.splits import split_subjects
+from mocode_jax.errors import MocodeError
+
+log = logging.getLogger(__name__)
+
+RATE = 60.0
+TEST_SUBJECTS, VALIDATION_SUBJECTS = range(1, 5), range(5, 9)
+PUBLISHED = {
+    "MotionCode, linear probe": {"accuracy": 87.5, "f1@50": 58.5},
+    "MS-GCN, supervised": {"accuracy": 90.4, "f1@50": 93.0},
+    "PO-MS-GCN, supervised": {"accuracy": 92.7, "f1@50": 95.2},
+}
+CAVEAT = (
+    "Published scores are on subjects 1–4 of version 2. The split lists in circulation for them also "
+    "train on 12 recordings of subject 1; ours do not."
+)
+
+
+class Hugadb(SourceBuilder):
+    """Every recording in the source, of either version."""
+
+    VERSION = tfds.core.Version("1.0.0")
+    MANUAL_DOWNLOAD_INSTRUCTIONS = "Download HuGaDB from github.com/romanchereshnev/HuGaDB."
+    PATTERN = re.compile(r"HuGaDB_v(?P<version>[12])_\w+_(?P<subject>\d{1,4})_\d+\.(txt|tsv|csv)", re.IGNORECASE)
+    EXAMPLE = "HuGaDB_v2_various_01_00.txt"
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        return tfds.core.DatasetInfo(
+            builder=self,
+            description="Six inertial sensors on the legs of 18 people, with an activity for each frame.",
+            homepage="https://github.com/romanchereshnev/HuGaDB",
+            features=tfds.features.FeaturesDict(
+                {
+                    "name": tfds.features.Text(),
+                    "version": np.int32,
+                    "subject": np.int32,
+                    "values": tfds.features.Tensor(shape=(None, len(CHANNELS)), dtype=np.int16, encoding="bytes"),
+                    "labels": tfds.features.Tensor(shape=(None,), dtype=np.int8, encoding="bytes"),
+                }
+            ),
+        )
+
+    def _example(self, name: str, content: bytes) -> dict[str, Any]:
+        values, labels = read_hugadb(content)
+        numbers = {key: int(number) for key, number in self.PATTERN.fullmatch(name).groupdict().items()}
+        return {"name": Path(name).stem, "values": values, "labels": labels, **numbers}
+
+
+def load_hugadb(config: HugadbConfig) -> Dataset:
+    examples = sorted(prepare(Hugadb, config.source, config.cache), key=lambda example: example["name"].lower())
+    versions = {int(example["version"]) for example in examples}
+    version = max(versions) if config.version == "newest" else int(config.version)
+    if version not in versions:
+        raise MocodeError(f"{config.source} holds no file of version {version}. Leave data.version unset.")
+    if len(versions) > 1:  # they share recordings, so they are never mixed
+        log.info("The source holds both versions of HuGaDB; using version %d (data.version)", version)
+    recordings = [
+        Recording(
+            name=example["name"].decode(),
+            values=example["values"].astype(np.float32),
+            valid=np.ones(len(example["values"]), bool),
+            channels=CHANNELS,
+            rate=RATE,
+            labels=example["labels"],
+            attributes={"subject": int(example["subject"])},
+        )
+        for example in examples
+        if example["version"] == version
+    ]
+    train, held_out = split_subjects(recordings, config.split, TEST_SUBJECTS, VALIDATION_SUBJECTS)
+    return Dataset(train, held_out, CLASSES, PUBLISHED, CAVEAT)

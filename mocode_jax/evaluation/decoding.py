@@ -1,0 +1,47 @@
+"""Decoding per-frame scores with a model of how labels follow one another."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from mocode_jax.data.recording import UNLABELLED
+
+PSEUDOCOUNT = 0.01
+"""Keeps a transition that was never seen possible."""
+
+
+def count_transitions(labels: Sequence[Int[np.ndarray, " time"]], classes: int) -> Float[np.ndarray, "from to"]:
+    """The log-probability of each frame's label given the last frame's."""
+    before, after = np.concatenate([[x[:-1], x[1:]] for x in labels], axis=1).astype(int)
+    known = (before != UNLABELLED) & (after != UNLABELLED)
+    counts = np.bincount((before * classes + after)[known], minlength=classes**2).reshape(classes, classes)
+    return np.log((counts + PSEUDOCOUNT) / (counts + PSEUDOCOUNT).sum(1, keepdims=True))
+
+
+def viterbi(
+    scores: Sequence[Float[np.ndarray, "time classes"]], transitions: Float[np.ndarray, "classes classes"]
+) -> list[Int[np.ndarray, " time"]]:
+    """For each recording, the labels with the highest sum of scores and transitions."""
+    ends = np.cumsum([len(recording) for recording in scores])
+    first = np.isin(np.arange(ends[-1]), ends)
+    return np.split(np.asarray(_viterbi(np.concatenate(scores), first, transitions)), ends[:-1])
+
+
+@jax.jit
+def _viterbi(
+    scores: Float[Array, "time classes"], first: Bool[Array, " time"], transitions: Float[Array, "classes classes"]
+) -> Int[Array, " time"]:
+    """All recordings end to end. A transition into a recording's `first` frame is free."""
+
+    def forward(best: Array, frame: tuple[Array, Array]) -> tuple[Array, Array]:
+        score, restart = frame
+        paths = best[:, None] + jnp.where(restart, 0, transitions)
+        best = paths.max(0) + score
+        return best - best.max(), paths.argmax(0)
+
+    best, came_from = jax.lax.scan(forward, scores[0], (scores[1:], first[1:]))
+    start, rest = jax.lax.scan(lambda label, back: (back[label], label), best.argmax(), came_from, reverse=True)
+    return jnp.concatenate([start[None], rest])

@@ -1,0 +1,74 @@
+"""Multinomial logistic regression on standardised features."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Bool, Float, Int, Scalar
+
+MAX_ITERATIONS = 200
+TOLERANCE = 1e-3
+CURVATURE = 0.02
+"""A typical p(1 − p). It shapes the preconditioner, and so the speed of the fit but not its result."""
+
+
+class Linear(NamedTuple):
+    """Logits are `features @ kernel + bias`, on the features as they were given."""
+
+    kernel: Float[np.ndarray, "features classes"]
+    bias: Float[np.ndarray, " classes"]
+
+
+class LogisticRegression:
+    """Fits to one table of features, for any penalty and any choice of its rows.
+
+    The objective is the mean cross-entropy plus `penalty / 2` times the squared weights. L-BFGS runs on
+    the features' principal axes, each scaled by its curvature, where it needs far fewer iterations.
+    """
+
+    def __init__(
+        self, features: Float[np.ndarray, "rows features"], labels: Int[np.ndarray, " rows"], classes: int
+    ) -> None:
+        self._mean, deviation = features.mean(0, dtype=np.float64), features.std(0, dtype=np.float64)
+        self._scale = np.where(deviation > 1e-6 * np.abs(self._mean), deviation, np.inf)
+        standard = (features - self._mean.astype(np.float32)) / self._scale.astype(np.float32)
+        self._variances, self._axes = np.linalg.eigh((standard.T @ standard).astype(np.float64) / len(standard))
+        self._rotated, self._targets = jnp.asarray(standard @ self._axes.astype(np.float32)), np.eye(classes)[labels]
+
+    def fit(self, penalty: float, rows: Bool[np.ndarray, " rows"] | None = None) -> Linear:
+        targets = self._targets if rows is None else self._targets * rows[:, None]
+        stretch = (CURVATURE * self._variances.clip(0) + penalty) ** -0.5
+        weights, bias = _minimize(self._rotated, targets / targets.sum(), stretch, penalty)
+        kernel = self._axes @ np.asarray(weights) / self._scale[:, None]
+        return Linear(kernel.astype(np.float32), (np.asarray(bias) - self._mean @ kernel).astype(np.float32))
+
+
+@jax.jit
+def _minimize(
+    features: Float[Array, "rows features"],
+    targets: Float[Array, "rows classes"],
+    stretch: Float[Array, " features"],
+    penalty: Scalar,
+) -> tuple[Float[Array, "features classes"], Float[Array, " classes"]]:
+    def unpack(point: Array) -> tuple[Array, Array]:
+        return point[:-1] * stretch[:, None], point[-1] * CURVATURE**-0.5
+
+    def objective(point: Array) -> Scalar:
+        weights, bias = unpack(point)
+        logits = jnp.matmul(features, weights, precision="highest") + bias[None]
+        return -(targets * jax.nn.log_softmax(logits)).sum() + penalty / 2 * jnp.square(weights).sum()
+
+    def improve(carry: tuple[Array, Any]) -> tuple[Array, Any]:
+        point, state = carry
+        value, gradient = optax.value_and_grad_from_state(objective)(point, state=state)
+        step, state = solver.update(gradient, state, point, value=value, grad=gradient, value_fn=objective)
+        return point + step, state
+
+    def unfinished(carry: tuple[Array, Any]) -> Array:
+        count, gradient = (optax.tree.get(carry[1], name) for name in ("count", "grad"))
+        return (count == 0) | ((count < MAX_ITERATIONS) & (jnp.linalg.norm(gradient) > TOLERANCE))
+
+    solver, start = optax.lbfgs(), jnp.zeros((features.shape[1] + 1, targets.shape[1]))
+    return unpack(jax.lax.while_loop(unfinished, improve, (start, solver.init(start)))[0])

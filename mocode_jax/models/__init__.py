@@ -1,0 +1,1 @@
+"""Linen modules, and the methods that train them."""

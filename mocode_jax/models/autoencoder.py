@@ -1,0 +1,50 @@
+"""MotionCode's encoder and decoder (§3.1). Parameters and results are float32 whatever `dtype` is."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+from jaxtyping import Array, Bool, Float
+
+from mocode_jax.models.layers import EPSILON, Dense
+from mocode_jax.models.transformer import Attended, History, Transformer
+
+
+class Encoder(nn.Module):
+    """Frames to latents. The defaults are the paper's."""
+
+    width: int = 256
+    layers: int = 6
+    heads: int = 4
+    window: int = 100
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(
+        self,
+        inputs: Float[Array, "*batch time channels"],
+        valid: Bool[Array, "*batch time"],
+        history: list[History] | None = None,
+    ) -> Attended:
+        rows = jnp.where(valid[..., None], inputs, 0).reshape(-1, inputs.shape[-1])
+        x = Dense(self.width, name="embed")(rows.astype(self.dtype)).reshape(*valid.shape, self.width)
+        stack = Transformer(self.layers, self.heads, self.window, name="stack")(x, history)
+        return stack._replace(outputs=nn.LayerNorm(EPSILON, name="norm")(stack.outputs.astype(jnp.float32)))
+
+
+class Decoder(nn.Module):
+    """Code vectors, or segment means, to frames. The defaults are the paper's."""
+
+    outputs: int
+    layers: int = 6
+    heads: int = 4
+    window: int = 10
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(
+        self, vectors: Float[Array, "*batch time width"], history: list[History] | None = None
+    ) -> Attended:
+        stack = Transformer(self.layers, self.heads, self.window, name="stack")(vectors.astype(self.dtype), history)
+        rows = stack.outputs.reshape(-1, vectors.shape[-1]).astype(jnp.float32)
+        frames = Dense(self.outputs, norm=True, name="read")(rows)
+        return stack._replace(outputs=frames.reshape(*vectors.shape[:-1], self.outputs))

@@ -1,0 +1,113 @@
+"""Keeping a codebook in use: its start, the revival of dead codes, and the subsets of §3.3.3."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from mocode_jax.batch import Batch
+from mocode_jax.models.method import AxisName, Metrics, Tree
+
+
+@dataclass(frozen=True)
+class Codebook:
+    """The rules by which a codebook is maintained. Its vectors are a parameter like any other.
+
+    Attributes:
+        size: The number of codes.
+        from_data: Start from latents of the training data, not from VQ-VAE's small uniform vectors.
+        revive_after: Move a code onto a latent of the batch after this many unused steps; 0 never does.
+        groups: How many sets of recordings there are. Each gives one subset of the codes.
+        epoch_steps: Steps between counts of the subsets; 0 leaves the codes unrestricted.
+        coverage: A subset is the most used codes that together cover this share of its set's frames.
+    """
+
+    size: int = 512
+    from_data: bool = True
+    revive_after: int = 100
+    groups: int = 1
+    epoch_steps: int = 0
+    coverage: float = 0.99
+
+    def start(
+        self, latents: Float[Array, "batch time width"], batch: Batch, key: PRNGKeyArray
+    ) -> tuple[Float[Array, "codes width"], Tree]:
+        """The first vectors and statistics."""
+        if self.from_data:
+            vectors = sample_latents(latents, batch, self.size, key)
+        else:
+            vectors = jax.random.uniform(key, (self.size, latents.shape[-1]), minval=-1, maxval=1) / self.size
+        return vectors, {
+            "steps": jnp.zeros((), jnp.int32),
+            "idle": jnp.zeros(self.size, jnp.int32),
+            "counts": jnp.zeros((self.groups, self.size), jnp.float32),
+            "subsets": jnp.ones((self.groups, self.size), bool),
+        }
+
+    def allowed(self, statistics: Tree, batch: Batch, key: PRNGKeyArray) -> Bool[Array, "batch 1 codes"] | None:
+        """A random subset for each example. Through the first epoch, every subset is the whole codebook."""
+        if not self.epoch_steps:
+            return None
+        keys = jax.vmap(jax.random.fold_in, (None, 0))(key, batch.index)
+        drawn = jax.vmap(lambda key: jax.random.randint(key, (1,), 0, self.groups))(keys)
+        return statistics["subsets"][drawn]
+
+    def maintain(
+        self,
+        vectors: Float[Array, "codes width"],
+        statistics: Tree,
+        latents: Float[Array, "batch time width"],
+        codes: Int[Array, "batch time"],
+        batch: Batch,
+        key: PRNGKeyArray,
+        axis: AxisName,
+    ) -> tuple[Float[Array, "codes width"], Tree, Metrics]:
+        """Count one step's use. `codes` must be unrestricted, or subsets could only ever shrink."""
+        uses = jnp.zeros_like(statistics["counts"]).at[batch.group[:, None], codes].add(batch.valid * 1.0)
+        uses = jax.lax.psum(uses, axis)
+        steps, counts, subsets = statistics["steps"] + 1, statistics["counts"], statistics["subsets"]
+        if self.epoch_steps:
+            counts += uses
+            recount = steps % self.epoch_steps == 0
+            subsets = jax.lax.cond(recount, lambda: covering_codes(counts, self.coverage), lambda: subsets)
+            counts = jnp.where(recount, 0, counts)
+
+        share = uses.sum(0) / jnp.maximum(uses.sum(), 1)
+        idle = jnp.where(share > 0, 0, statistics["idle"] + 1)
+        dead = (idle >= self.revive_after) & (self.revive_after > 0)
+        vectors = jnp.where(dead[:, None], sample_latents(latents, batch, self.size, key, axis), vectors)
+        idle, subsets = jnp.where(dead, 0, idle), subsets | dead[None]
+        metrics = {
+            "codes_in_use": jnp.count_nonzero(share),
+            "perplexity": jnp.exp(jax.scipy.special.entr(share).sum()),
+            "codes_revived": dead.sum(),
+            "subset_size": subsets.sum(1).mean(),
+        }
+        return vectors, {"steps": steps, "idle": idle, "counts": counts, "subsets": subsets}, metrics
+
+
+def covering_codes(counts: Float[Array, "groups codes"], coverage: float) -> Bool[Array, "groups codes"]:
+    """Each group's fewest codes that cover `coverage` of its frames; all codes if it has no frames."""
+    order = jnp.argsort(-counts, axis=1)
+    ranked = jnp.take_along_axis(counts, order, axis=1)
+    total = counts.sum(1, keepdims=True)
+    needed = (jnp.cumsum(ranked, axis=1) - ranked < coverage * total) | (total == 0)
+    return jnp.take_along_axis(needed, jnp.argsort(order, axis=1), axis=1)
+
+
+def sample_latents(
+    latents: Float[Array, "batch time width"], batch: Batch, count: int, key: PRNGKeyArray, axis: AxisName = ()
+) -> Float[Array, "count width"]:
+    """Valid latents of the global batch: one from each of `count` equal stretches, so few are alike.
+
+    Every device draws the same places, fills in those that it holds, and the sum completes the sample.
+    """
+    examples, time, width = latents.shape
+    rank = jnp.cumsum(jax.lax.all_gather(batch.valid, axis, tiled=True).ravel())
+    order, jitter = jax.random.split(key)
+    stretch = (jnp.arange(count) + jax.random.randint(order, (), 0, count)) % count
+    wanted = ((stretch + jax.random.uniform(jitter, (count,))) / count * rank[-1]).astype(jnp.int32)
+    place = jnp.searchsorted(rank, jnp.minimum(wanted + 1, rank[-1])) - batch.index[0] * time
+    held = (place >= 0) & (place < examples * time)
+    return jax.lax.psum(jnp.where(held[:, None], latents.reshape(-1, width)[place], 0), axis)

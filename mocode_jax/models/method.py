@@ -1,0 +1,46 @@
+"""The interface between a model and the trainer."""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, Scalar
+
+from mocode_jax.batch import Batch
+
+Tree = dict[str, Any]
+Metrics = dict[str, Scalar]
+
+AxisName = str | tuple[()]
+"""The mapped axis that a batch is split over. Collectives over `()` do nothing, so that means unsplit."""
+
+
+class Variables(NamedTuple):
+    params: Tree
+    """What gradients train."""
+    statistics: Tree
+    """What the method maintains by other means."""
+
+
+class Method(Protocol):
+    """A model with its objective. `loss` and `maintain` see one device's share of the batch."""
+
+    def start(self, batch: Batch, key: PRNGKeyArray) -> Variables:
+        """The untrained model, given a sample of the training data."""
+
+    def loss(
+        self, variables: Variables, batch: Batch, key: PRNGKeyArray, axis: AxisName
+    ) -> tuple[Scalar, tuple[Metrics, Any]]:
+        """The loss, figures to log, and whatever `maintain` needs from the forward pass.
+
+        Averaged over devices, the loss and each figure must be those of the global batch.
+        """
+
+    def maintain(
+        self, variables: Variables, seen: Any, batch: Batch, key: PRNGKeyArray, axis: AxisName
+    ) -> tuple[Variables, Metrics]:
+        """Updates that follow the optimiser's and use no gradient. The same on every device."""
+
+    def embed(
+        self, variables: Variables, inputs: Float[np.ndarray, "time channels"], valid: Bool[np.ndarray, " time"]
+    ) -> Float[np.ndarray | Array, "time width"]:
+        """The frozen features of one normalised recording, as probes read them."""

@@ -1,0 +1,17 @@
+"""Pure array functions. All work under `jit`, `vmap` and `grad`, with any leading axes."""
+
+from mocode_jax.ops.attention import sinusoids, windowed_causal_attention
+from mocode_jax.ops.quantization import Quantized, nearest_codes, quantize, straight_through
+from mocode_jax.ops.segments import run_starts, segment_means, total_variation
+
+__all__ = [
+    "Quantized",
+    "nearest_codes",
+    "quantize",
+    "run_starts",
+    "segment_means",
+    "sinusoids",
+    "straight_through",
+    "total_variation",
+    "windowed_causal_attention",
+]

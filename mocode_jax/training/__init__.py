@@ -1,0 +1,1 @@
+"""One step, one loop, and the work directory that they fill."""

@@ -1,0 +1,51 @@
+"""The training step, written from one device's point of view."""
+
+from typing import Any, NamedTuple
+
+import jax
+import optax
+from jaxtyping import Array, Int, PRNGKeyArray, Scalar
+
+from mocode_jax.batch import Batch
+from mocode_jax.configs.schema import TrainConfig
+from mocode_jax.models.method import AxisName, Method, Metrics, Tree, Variables
+
+
+class State(NamedTuple):
+    """All that a run needs in order to continue: data and randomness follow from the step."""
+
+    step: Int[Array, ""]
+    variables: Variables
+    optimizer: optax.OptState
+
+
+def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
+    """Clipped Adam, with a linear warm-up and then a cosine decay to zero."""
+    warmup = min(int(config.warmup * config.steps), config.steps - 1)
+    peak = config.learning_rate
+    schedule = optax.warmup_cosine_decay_schedule(peak / (warmup + 1), peak, warmup, config.steps)
+    return optax.chain(optax.clip_by_global_norm(config.clip), optax.adam(schedule))
+
+
+def train_step(
+    method: Method,
+    optimizer: optax.GradientTransformation,
+    key: PRNGKeyArray,
+    state: State,
+    batch: Batch,
+    axis: AxisName = (),
+) -> tuple[State, Metrics]:
+    """One update. `state` is the same on every device before and after; `batch` is this device's share."""
+    loss_key, maintain_key = jax.random.split(jax.random.fold_in(key, state.step))
+    params, statistics = state.variables
+
+    def objective(params: Tree) -> tuple[Scalar, tuple[Metrics, Any]]:
+        return method.loss(Variables(params, statistics), batch, loss_key, axis)
+
+    (loss, (metrics, seen)), gradients = jax.value_and_grad(objective, has_aux=True)(params)
+    gradients, metrics = jax.lax.pmean((gradients, {"loss": loss, **metrics}), axis)
+    updates, optimizer_state = optimizer.update(gradients, state.optimizer, params)
+    variables = Variables(optax.apply_updates(params, updates), statistics)
+    variables, more = method.maintain(variables, seen, batch, maintain_key, axis)
+    metrics = {**metrics, **more, "gradient_norm": optax.tree.norm(gradients)}
+    return State(state.step + 1, variables, optimizer_state), metrics
