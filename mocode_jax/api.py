@@ -81,12 +81,16 @@ def probe(workdir: str | Path, overrides: Mapping[str, Any] | None = None) -> Re
         "untrained model": functools.partial(vectors, untrained),
         "raw channels": lambda recording: model.summary.inputs(recording.values),
     }
-    truths, rows, final = [frame_labels(recording) for recording in dataset.held_out], {}, []
+    truths, rows = [frame_labels(recording) for recording in dataset.held_out], {}
+    final: list[np.ndarray] = []
     for name, features in candidates.items():
         log.info("Probing the %s", name)
         fitted = FrameProbe(features, dataset.train, config.probe)
         per_frame, decoded = fitted.predict(dataset.held_out)
-        scores = {"decoded": segmentation_scores(truths, decoded), "per_frame": segmentation_scores(truths, per_frame)}
+        scores = {
+            "decoded": segmentation_scores(truths, decoded),
+            "per_frame": segmentation_scores(truths, per_frame),
+        }
         rows[name] = Row(scores, {"penalty": fitted.penalty, "evidence": fitted.evidence})
         final = final or decoded
     results = Results(
@@ -101,6 +105,9 @@ def probe(workdir: str | Path, overrides: Mapping[str, Any] | None = None) -> Re
     )
     directory.predictions.mkdir(exist_ok=True)
     for recording, truth, prediction in zip(dataset.held_out, truths, final, strict=True):
-        write_whole(directory.predictions / f"{recording.name}.csv", predictions_csv(truth, prediction, dataset.classes))
+        write_whole(
+            directory.predictions / f"{recording.name}.csv",
+            predictions_csv(truth, prediction, dataset.classes),
+        )
     write_json(directory.probe, results)
     return results

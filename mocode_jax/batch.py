@@ -14,7 +14,7 @@ class Batch(NamedTuple):
     """False on padding and on missing frames."""
     group: Int[Array | np.ndarray, " batch"]
     """The set of recordings that each example came from."""
-    index: Int[Array | np.ndarray, " batch"]
-    """Each example's place in the global batch. Randomness keyed by it ignores the device count."""
+    place: Int[Array | np.ndarray, " batch"]
+    """Each example's index in the global batch. Randomness keyed by it ignores the device count."""
     targets: Float[Array | np.ndarray, "batch time outputs"] | None = None
     """What to reconstruct, where that is not the inputs."""

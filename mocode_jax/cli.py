@@ -23,6 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log = logging.getLogger("mocode_jax")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)
+    logging.getLogger("absl").setLevel(logging.ERROR)  # TFDS warns of folders that it is about to fill
     keep_freed_memory()
     try:
         options.run(options, parse_overrides([*options.settings, *settings]))

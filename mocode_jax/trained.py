@@ -32,7 +32,9 @@ class Model:
         """The features that probes read: the vector of each frame's code."""
         return np.asarray(self.method.embed(self.variables, *self._prepare(x)))
 
-    def _prepare(self, x: Recording | ArrayLike) -> tuple[Float[np.ndarray, "time channels"], Bool[np.ndarray, " time"]]:
+    def _prepare(
+        self, x: Recording | ArrayLike
+    ) -> tuple[Float[np.ndarray, "time channels"], Bool[np.ndarray, " time"]]:
         channels = self.summary.channels
         values = x.values if isinstance(x, Recording) else np.asarray(x)
         if values.ndim != 2 or values.shape[1] != len(channels) or not len(values):

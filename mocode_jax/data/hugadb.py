@@ -54,10 +54,10 @@ class Hugadb(SourceBuilder):
             ),
         )
 
-    def _example(self, name: str, content: bytes) -> dict[str, Any]:
+    def _example(self, name: re.Match[str], content: bytes) -> dict[str, Any]:
         values, labels = read_hugadb(content)
-        numbers = {key: int(number) for key, number in self.PATTERN.fullmatch(name).groupdict().items()}
-        return {"name": Path(name).stem, "values": values, "labels": labels, **numbers}
+        numbers = {key: int(number) for key, number in name.groupdict().items()}
+        return {"name": Path(name[0]).stem, "values": values, "labels": labels, **numbers}
 
 
 def load_hugadb(config: HugadbConfig) -> Dataset:

@@ -1,9 +1,11 @@
 """Preparing a dataset with TFDS on first use. TensorFlow is not needed."""
 
+import abc
 import contextlib
 import io
 import logging
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -17,27 +19,33 @@ from mocode_jax.errors import MocodeError
 log = logging.getLogger(__name__)
 
 
-class SourceBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class SourceBuilder(tfds.core.GeneratorBasedBuilder):
     """A builder of the user's own download, with one split, `full`: protocols are applied on loading."""
 
-    PATTERN: ClassVar[Any]
+    PATTERN: ClassVar[re.Pattern[str]]
     """Matches the names of the dataset's files."""
     EXAMPLE: ClassVar[str]
     """One such name."""
 
-    def _example(self, name: str, content: bytes) -> dict[str, Any]:
-        raise NotImplementedError
+    def __init__(self, *, source: Path | None = None, **options: Any) -> None:
+        """`source` may be an archive, which TFDS's `manual_dir` may not. Without it, that is used."""
+        super().__init__(**options)
+        self._source = source
+
+    @abc.abstractmethod
+    def _example(self, name: re.Match[str], content: bytes) -> dict[str, Any]:
+        """The features of one file."""
 
     def _split_generators(self, dl_manager: Any) -> dict[str, Iterator[tuple[str, dict[str, Any]]]]:
-        return {"full": self._generate_examples(Source(Path(dl_manager.manual_dir), self.PATTERN))}
+        return {"full": self._generate_examples(Source(self._source or Path(dl_manager.manual_dir), self.PATTERN))}
 
     def _generate_examples(self, source: Source) -> Iterator[tuple[str, dict[str, Any]]]:
         name = None
         for name, content in source.files():
             try:
-                yield name, self._example(name, content)
+                yield name[0], self._example(name, content)
             except MocodeError as error:
-                raise MocodeError(f"{name} in {source.path}: {error}") from None
+                raise MocodeError(f"{name[0]} in {source.path}: {error}") from None
         if name is None:
             raise MocodeError(
                 f"{source.path} holds no file named like {self.EXAMPLE}. "
@@ -57,11 +65,11 @@ def prepare(builder_class: type[SourceBuilder], source: str, cache: str) -> Sequ
     directory = root / files.fingerprint()[:32]
     root.mkdir(parents=True, exist_ok=True)
     with FileLock(root / ".lock"):  # the jobs of a sweep may all arrive at once
-        builder = builder_class(data_dir=directory, file_format="array_record")
+        builder = builder_class(source=files.path, data_dir=directory, file_format="array_record")
         if not builder.is_prepared():
             log.info("Preparing %s in %s", source, directory)
             tfds.disable_progress_bar()
-            download = tfds.download.DownloadConfig(manual_dir=source, try_download_gcs=False)
+            download = tfds.download.DownloadConfig(try_download_gcs=False)
             with contextlib.redirect_stdout(io.StringIO()):
                 builder.download_and_prepare(download_config=download)
     return builder.as_data_source(split="full")

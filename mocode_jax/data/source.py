@@ -23,7 +23,7 @@ class Source:
     path: Path
     pattern: re.Pattern[str]
 
-    def files(self) -> Iterator[tuple[str, bytes]]:
+    def files(self) -> Iterator[tuple[re.Match[str], bytes]]:
         """Each file's name and content. A second copy of a file is passed over; a differing one is refused."""
         seen: dict[str, tuple[str, bytes]] = {}
         for place, content in self._contents():
@@ -34,8 +34,8 @@ class Source:
             first_place, first_digest = seen.setdefault(PurePosixPath(name).stem.lower(), (place, digest))
             if first_digest != digest:
                 raise MocodeError(f"{first_place} and {place} in {self.path} differ. Keep one of them.")
-            if first_place == place:
-                yield name, content
+            if first_place == place and (match := self.pattern.fullmatch(name)):
+                yield match, content
 
     def fingerprint(self) -> str:
         """A hash of the content, which changes whenever anything that would be read does."""
@@ -77,6 +77,6 @@ class Source:
                     if self.pattern.fullmatch(PurePosixPath(member.name).name) and (file := tar.extractfile(member)):
                         yield member.name, file
                 # `tarfile` takes a cut between two members for the end. A whole archive closes with zeros.
-                tar.fileobj.seek(tar.offset)  # type: ignore[union-attr]
-                if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):  # type: ignore[union-attr]
+                tar.fileobj.seek(tar.offset)
+                if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
                     raise EOFError

@@ -48,9 +48,11 @@ def summarize(recordings: Sequence[Recording]) -> Summary:
     )
 
 
-def _fit(arrays: Sequence[tuple[Float[np.ndarray, "time channels"], Bool[np.ndarray, " time"]]]) -> Normalization:
+def _fit(
+    arrays: Sequence[tuple[Float[np.ndarray, "time channels"], Bool[np.ndarray, " time"]]],
+) -> Normalization:
     count = sum(valid.sum() for _, valid in arrays)
-    mean = sum(values[valid].sum(0, dtype=np.float64) for values, valid in arrays) / count
+    mean = np.sum([values[valid].sum(0, dtype=np.float64) for values, valid in arrays], axis=0) / count
     deviation = np.sqrt(sum(np.square(values[valid] - mean).sum(0) for values, valid in arrays) / count)
     constant = deviation <= 1e-12 * np.abs(mean)
     return Normalization(tuple(mean.tolist()), tuple(np.where(constant, 1.0, deviation).tolist()))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -62,9 +63,9 @@ class FrameProbe:
         del table
 
         fits = [regression.fit(penalty, np.repeat(fitting, [len(at) for at in frames])) for penalty in PENALTIES]
-        transitions = count_transitions([labels[i] for i in np.flatnonzero(fitting)], len(self._classes))
-        logits = [self._logits(recordings[i], fits) for i in np.flatnonzero(tuning)]
-        truths = [labels[i] for i in np.flatnonzero(tuning)]
+        transitions = count_transitions(list(compress(labels, fitting)), len(self._classes))
+        logits = [self._logits(recording, fits) for recording in compress(recordings, tuning)]
+        truths = list(compress(labels, tuning))
 
         def merit(fit: int, evidence: float) -> float:
             scores = segmentation_scores(truths, viterbi([evidence * x[:, fit] for x in logits], transitions))

@@ -8,8 +8,10 @@ import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float, Int, Scalar
 
+from mocode_jax.ops.products import matmul
+
 MAX_ITERATIONS = 200
-TOLERANCE = 1e-3
+TOLERANCE = 1e-2
 CURVATURE = 0.02
 """A typical p(1 − p). It shapes the preconditioner, and so the speed of the fit but not its result."""
 
@@ -35,12 +37,16 @@ class LogisticRegression:
         self._scale = np.where(deviation > 1e-6 * np.abs(self._mean), deviation, np.inf)
         standard = (features - self._mean.astype(np.float32)) / self._scale.astype(np.float32)
         self._variances, self._axes = np.linalg.eigh((standard.T @ standard).astype(np.float64) / len(standard))
-        self._rotated, self._targets = jnp.asarray(standard @ self._axes.astype(np.float32)), np.eye(classes)[labels]
+        self._rotated, self._targets = (
+            jnp.asarray(standard @ self._axes.astype(np.float32)),
+            np.eye(classes)[labels],
+        )
 
     def fit(self, penalty: float, rows: Bool[np.ndarray, " rows"] | None = None) -> Linear:
         targets = self._targets if rows is None else self._targets * rows[:, None]
         stretch = (CURVATURE * self._variances.clip(0) + penalty) ** -0.5
-        weights, bias = _minimize(self._rotated, targets / targets.sum(), stretch, penalty)
+        with jax.default_matmul_precision("highest"):  # a line search cannot work with an accelerator's rounding
+            weights, bias = _minimize(self._rotated, targets / targets.sum(), stretch, penalty)
         kernel = self._axes @ np.asarray(weights) / self._scale[:, None]
         return Linear(kernel.astype(np.float32), (np.asarray(bias) - self._mean @ kernel).astype(np.float32))
 
@@ -57,7 +63,7 @@ def _minimize(
 
     def objective(point: Array) -> Scalar:
         weights, bias = unpack(point)
-        logits = jnp.matmul(features, weights, precision="highest") + bias[None]
+        logits = matmul(features, weights) + bias[None]
         return -(targets * jax.nn.log_softmax(logits)).sum() + penalty / 2 * jnp.square(weights).sum()
 
     def improve(carry: tuple[Array, Any]) -> tuple[Array, Any]:

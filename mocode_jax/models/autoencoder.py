@@ -41,9 +41,7 @@ class Decoder(nn.Module):
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
-    def __call__(
-        self, vectors: Float[Array, "*batch time width"], history: list[History] | None = None
-    ) -> Attended:
+    def __call__(self, vectors: Float[Array, "*batch time width"], history: list[History] | None = None) -> Attended:
         stack = Transformer(self.layers, self.heads, self.window, name="stack")(vectors.astype(self.dtype), history)
         rows = stack.outputs.reshape(-1, vectors.shape[-1]).astype(jnp.float32)
         frames = Dense(self.outputs, norm=True, name="read")(rows)

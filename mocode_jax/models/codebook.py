@@ -49,7 +49,7 @@ class Codebook:
         """A random subset for each example. Through the first epoch, every subset is the whole codebook."""
         if not self.epoch_steps:
             return None
-        keys = jax.vmap(jax.random.fold_in, (None, 0))(key, batch.index)
+        keys = jax.vmap(jax.random.fold_in, (None, 0))(key, batch.place)
         drawn = jax.vmap(lambda key: jax.random.randint(key, (1,), 0, self.groups))(keys)
         return statistics["subsets"][drawn]
 
@@ -97,17 +97,21 @@ def covering_codes(counts: Float[Array, "groups codes"], coverage: float) -> Boo
 
 
 def sample_latents(
-    latents: Float[Array, "batch time width"], batch: Batch, count: int, key: PRNGKeyArray, axis: AxisName = ()
+    latents: Float[Array, "batch time width"],
+    batch: Batch,
+    count: int,
+    key: PRNGKeyArray,
+    axis: AxisName = (),
 ) -> Float[Array, "count width"]:
     """Valid latents of the global batch: one from each of `count` equal stretches, so few are alike.
 
-    Every device draws the same places, fills in those that it holds, and the sum completes the sample.
+    Every device draws the same frames, fills in those that it holds, and the sum completes the sample.
     """
     examples, time, width = latents.shape
     rank = jnp.cumsum(jax.lax.all_gather(batch.valid, axis, tiled=True).ravel())
     order, jitter = jax.random.split(key)
     stretch = (jnp.arange(count) + jax.random.randint(order, (), 0, count)) % count
     wanted = ((stretch + jax.random.uniform(jitter, (count,))) / count * rank[-1]).astype(jnp.int32)
-    place = jnp.searchsorted(rank, jnp.minimum(wanted + 1, rank[-1])) - batch.index[0] * time
-    held = (place >= 0) & (place < examples * time)
-    return jax.lax.psum(jnp.where(held[:, None], latents.reshape(-1, width)[place], 0), axis)
+    row = jnp.searchsorted(rank, jnp.minimum(wanted + 1, rank[-1])) - batch.place[0] * time
+    held = (row >= 0) & (row < examples * time)
+    return jax.lax.psum(jnp.where(held[:, None], latents.reshape(-1, width)[row], 0), axis)

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple, Protocol
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, Scalar
 
@@ -41,6 +43,15 @@ class Method(Protocol):
         """Updates that follow the optimiser's and use no gradient. The same on every device."""
 
     def embed(
-        self, variables: Variables, inputs: Float[np.ndarray, "time channels"], valid: Bool[np.ndarray, " time"]
+        self,
+        variables: Variables,
+        inputs: Float[np.ndarray, "time channels"],
+        valid: Bool[np.ndarray, " time"],
     ) -> Float[np.ndarray | Array, "time width"]:
         """The frozen features of one normalised recording, as probes read them."""
+
+
+def global_mean(values: Float[Array, "*shape"], valid: Bool[Array, "*#shape"], axis: AxisName) -> Scalar:
+    """This device's part of the mean of all devices' valid values, scaled so that `pmean` completes it."""
+    count = jnp.maximum(jax.lax.psum(valid.sum(), axis), 1) / jax.lax.psum(1, axis) * (values.size // valid.size)
+    return jnp.where(valid, values, 0).sum() / count

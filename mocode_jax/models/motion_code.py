@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +12,8 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Scalar
 from mocode_jax.batch import Batch
 from mocode_jax.models.autoencoder import Decoder, Encoder
 from mocode_jax.models.codebook import Codebook
-from mocode_jax.models.method import AxisName, Metrics, Variables
-from mocode_jax.models.transformer import History
+from mocode_jax.models.method import AxisName, Metrics, Tree, Variables, global_mean
+from mocode_jax.models.transformer import Attended, History
 from mocode_jax.ops import nearest_codes, quantize, run_starts, segment_means, total_variation
 
 CHUNK = 1024
@@ -58,16 +58,16 @@ class MotionCode:
     ) -> tuple[Scalar, tuple[Metrics, Seen]]:
         """Eq. 2–8, each term a mean over valid frames and dimensions."""
         params, valid = variables.params, jnp.asarray(batch.valid)
-        latents = self.encoder.apply({"params": params["encoder"]}, batch.inputs, valid).outputs
+        latents = _apply(self.encoder, params["encoder"], batch.inputs, valid).outputs
         allowed = self.codebook.allowed(variables.statistics, batch, key)
         vectors, codes = quantize(latents, params["codebook"], allowed)
         both = jnp.stack([vectors, segment_means(latents, codes, valid)])
-        from_codes, from_means = self.decoder.apply({"params": params["decoder"]}, both).outputs
+        from_codes, from_means = _apply(self.decoder, params["decoder"], both).outputs
 
         targets = jnp.where(valid[..., None], batch.inputs if batch.targets is None else batch.targets, 0)
         chosen, frozen = params["codebook"][codes], jax.lax.stop_gradient
-        over_frames = partial(_mean, valid=valid, axis=axis)
-        over_pairs = partial(_mean, valid=valid[:, 1:] & valid[:, :-1], axis=axis)
+        over_frames = partial(global_mean, valid=valid[..., None], axis=axis)
+        over_pairs = partial(global_mean, valid=(valid[:, 1:] & valid[:, :-1])[..., None], axis=axis)
         terms = {
             "position": over_frames(jnp.square(from_means - targets)),  # Eq. 4
             "velocity": over_pairs(jnp.square(jnp.diff(from_codes - targets, axis=1))),  # Eq. 5
@@ -75,7 +75,7 @@ class MotionCode:
             "codebook": over_frames(jnp.square(chosen - frozen(latents))),  # Eq. 7
             "variation": over_pairs(total_variation(vectors)),  # Eq. 8
         }
-        loss = sum(getattr(self.weights, name) * term for name, term in terms.items())
+        loss = jnp.stack([getattr(self.weights, name) * term for name, term in terms.items()]).sum()
         seen = Seen(latents, codes if allowed is None else nearest_codes(latents, params["codebook"]))
         return loss, ({f"loss_{name}": term for name, term in terms.items()}, seen)
 
@@ -87,10 +87,16 @@ class MotionCode:
             params["codebook"], variables.statistics, seen.latents, seen.codes, batch, key, axis
         )
         frames, runs = jax.lax.psum((valid.sum(), (run_starts(seen.codes, valid) & valid).sum()), axis)
-        return Variables({**params, "codebook": vectors}, statistics), {**metrics, "run_length": frames / runs}
+        return Variables({**params, "codebook": vectors}, statistics), {
+            **metrics,
+            "run_length": frames / runs,
+        }
 
     def encode(
-        self, variables: Variables, inputs: Float[np.ndarray, "time channels"], valid: Bool[np.ndarray, " time"]
+        self,
+        variables: Variables,
+        inputs: Float[np.ndarray, "time channels"],
+        valid: Bool[np.ndarray, " time"],
     ) -> Int[np.ndarray, " time"]:
         """The codes of one normalised recording, a chunk at a time."""
         encoder, chunks = self.encoder, []
@@ -106,7 +112,10 @@ class MotionCode:
         return np.concatenate(jax.device_get(chunks))[: len(inputs)]
 
     def embed(
-        self, variables: Variables, inputs: Float[np.ndarray, "time channels"], valid: Bool[np.ndarray, " time"]
+        self,
+        variables: Variables,
+        inputs: Float[np.ndarray, "time channels"],
+        valid: Bool[np.ndarray, " time"],
     ) -> Float[np.ndarray, "time width"]:
         return np.asarray(variables.params["codebook"])[self.encode(variables, inputs, valid)]
 
@@ -118,11 +127,9 @@ class MotionCode:
         valid: Bool[Array, " time"],
         history: list[History],
     ) -> tuple[Int[Array, " time"], list[History]]:
-        encoded = self.encoder.apply({"params": variables.params["encoder"]}, inputs, valid, history)
+        encoded = _apply(self.encoder, variables.params["encoder"], inputs, valid, history)
         return nearest_codes(encoded.outputs, variables.params["codebook"]), encoded.history
 
 
-def _mean(values: Float[Array, "batch time dim"], valid: Bool[Array, "batch time"], axis: AxisName) -> Scalar:
-    """This device's part of the mean over the global batch, scaled so that `pmean` completes it."""
-    count = jnp.maximum(jax.lax.psum(valid.sum(), axis), 1) / jax.lax.psum(1, axis)
-    return jnp.where(valid, values.mean(-1), 0).sum() / count
+def _apply(module: Encoder | Decoder, params: Tree, *arguments: Any) -> Attended:
+    return cast(Attended, module.apply({"params": params}, *arguments))

@@ -17,7 +17,7 @@ def windowed_causal_attention(
 def windowed_causal_attention(
     q: Array, k: Array, v: Array, window: int, *, return_weights: Literal[True], **options: Any
 ) -> tuple[Array, Array]: ...
-@partial(jax.jit, static_argnames=("window", "block", "return_weights"))  # type: ignore[misc]
+@partial(jax.jit, static_argnames=("window", "block", "return_weights"))
 def windowed_causal_attention(
     q: Float[Array, "*batch time heads dim"],
     k: Float[Array, "*batch time heads dim"],
@@ -25,8 +25,7 @@ def windowed_causal_attention(
     window: int,
     *,
     lag_keys: Float[Array, "window heads dim"] | None = None,
-    history: tuple[Float[Array, "*batch past heads dim"], Float[Array, "*batch past heads out"]]
-    | None = None,
+    history: tuple[Float[Array, "*batch past heads dim"], Float[Array, "*batch past heads out"]] | None = None,
     block: int | None = None,
     return_weights: bool = False,
 ) -> Float[Array, "*batch time heads out"] | tuple[Array, Float[Array, "*batch time heads window"]]:
@@ -67,7 +66,7 @@ def windowed_causal_attention(
     k, v = (jnp.concatenate(pair, axis=-3) for pair in zip(history, (k, v), strict=True))
     attend = partial(_attend_sequence, block=block or max(1, min(time, 32 if window > 32 else 16)))
     for _ in lead:
-        attend = jax.vmap(attend, in_axes=(0, 0, 0, None))  # type: ignore[assignment]
+        attend = jax.vmap(attend, in_axes=(0, 0, 0, None))
     # Heads go outermost: all sequences of a head then meet its lag keys in one matrix product.
     out, weights = jax.vmap(attend, in_axes=-2, out_axes=-2)(q * dim**-0.5, k, v, lag_keys)
     return (out, weights) if return_weights else out

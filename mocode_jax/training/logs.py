@@ -23,7 +23,10 @@ class Logs:
         self._bar.update()
         if step % self._config.log_every and step not in (1, self._config.steps):
             return
-        now, frames = time.perf_counter(), (step - self._logged_step) * self._config.batch * self._config.frames
+        now, frames = (
+            time.perf_counter(),
+            (step - self._logged_step) * self._config.batch * self._config.frames,
+        )
         metrics = {**metrics, "frames_per_second": round(frames / (now - self._logged_time), 1)}
         self._logged_step, self._logged_time = step, now
         print(json.dumps({"step": step, "loss": metrics["loss"], **metrics}), file=self._file, flush=True)

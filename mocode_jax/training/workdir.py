@@ -49,7 +49,14 @@ class Workdir:
         if self.path.is_file():
             raise MocodeError(f"{self.path} is a file. Give a directory as --workdir.")
         if not self._config.exists():
-            ours = (self._summary, self.checkpoints, self.metrics, self.tensorboard, self.probe, self.predictions)
+            ours = (
+                self._summary,
+                self.checkpoints,
+                self.metrics,
+                self.tensorboard,
+                self.probe,
+                self.predictions,
+            )
             if taken := [path.name for path in ours if path.exists()]:
                 raise MocodeError(f"{self.path} has {', '.join(taken)} but no run of ours. Choose another --workdir.")
             return

@@ -1,0 +1,79 @@
+import dataclasses
+from itertools import product
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import linear_model, pipeline, preprocessing
+
+from mocode_jax.configs.schema import ProbeConfig
+from mocode_jax.data.recording import UNLABELLED, Recording
+from mocode_jax.evaluation.decoding import count_transitions, viterbi
+from mocode_jax.evaluation.frame_probe import FrameProbe
+from mocode_jax.evaluation.logistic import LogisticRegression
+from mocode_jax.evaluation.spans import convolve, span_edges, span_means
+
+seeds = st.integers(0, 2**32 - 1)
+
+
+@pytest.mark.parametrize("penalty", [1e-1, 1e-3])
+def test_logistic_regression_equals_scikit_learn(penalty):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(3, size=600)
+    x = ((rng.normal(size=(600, 5)) + np.eye(5)[labels]) @ rng.normal(size=(5, 5)) * [1, 10, 100, 0.1, 0] + 7).astype(
+        "f"
+    )
+    kernel, bias = LogisticRegression(x, labels, 3).fit(penalty)
+    theirs = pipeline.make_pipeline(
+        preprocessing.StandardScaler(),
+        linear_model.LogisticRegression(C=1 / (penalty * 600), tol=1e-8, max_iter=1000),
+    ).fit(x.astype(float), labels)
+    odds = np.exp(x @ kernel + bias)
+    np.testing.assert_allclose(odds / odds.sum(1, keepdims=True), theirs.predict_proba(x.astype(float)), atol=0.01)
+
+
+@given(seeds)
+def test_viterbi_finds_the_best_of_all_paths(seed):
+    rng = np.random.default_rng(seed)
+    scores, transitions = [rng.normal(size=(time, 3)) for time in (5, 1, 4)], rng.normal(size=(3, 3))
+    for x, path in zip(scores, viterbi(scores, transitions), strict=True):
+        paths = np.array(list(product(range(3), repeat=len(x))))
+        totals = x[np.arange(len(x)), paths].sum(1) + transitions[paths[:, :-1], paths[:, 1:]].sum(1)
+        np.testing.assert_array_equal(path, paths[totals.argmax()])
+
+
+def test_transitions_are_counted_within_labelled_stretches():
+    transitions = count_transitions([np.array([0, 0, 0, 0, 1, UNLABELLED, 0]), np.array([1, 1])], 2)
+    np.testing.assert_allclose(np.exp(transitions), [[0.75, 0.25], [0, 1]], atol=0.011)
+    assert np.isfinite(transitions).all()
+
+
+def test_the_spans_are_one_convolution_over_500_frames():
+    rng, edges = np.random.default_rng(0), span_edges(250)
+    features, kernel = rng.normal(size=(700, 3)), rng.normal(size=(len(edges) - 1, 3, 2))
+    taps = np.repeat(kernel / np.diff(edges)[:, None, None], np.diff(edges), axis=0)
+    assert len(taps) == 500
+    expected = np.einsum("tdw,wdc->tc", np.lib.stride_tricks.sliding_window_view(features, 500, axis=0), taps)
+    np.testing.assert_allclose(convolve(features, np.ones(700, bool), kernel, edges)[250:451], expected, atol=1e-5)
+
+
+def test_spans_average_only_the_valid_frames():
+    features = np.array([[1.0], [np.nan], [5.0], [9.0]])
+    means = span_means(features, np.isfinite(features[:, 0]), np.array([0, 3]), np.array([-3, 0, 3]))
+    assert means[..., 0].tolist() == [[0, 3], [3, 9]]
+
+
+def noisy(subject):
+    labels = np.repeat([2, 7, 4, 7], 100)
+    values = np.eye(8)[labels] + np.random.default_rng(subject).normal(0, 1.2, (400, 8))
+    return Recording(str(subject), values, labels > 0, tuple("abcdefgh"), 30, None, labels, {"subject": subject})
+
+
+def test_the_probe_learns_and_decoding_removes_flicker():
+    train = [noisy(subject) for subject in range(4)]
+    train[1] = dataclasses.replace(train[1], labels=np.where(np.arange(400) < 50, UNLABELLED, train[1].labels))
+    probe, test = FrameProbe(lambda recording: recording.values, train, ProbeConfig(context=4)), noisy(9)
+    (per_frame,), (decoded,) = probe.predict([dataclasses.replace(test, labels=None)])
+    assert np.mean(decoded == test.labels) > max(0.95, np.mean(per_frame == test.labels))
+    assert np.count_nonzero(np.diff(decoded)) == 3 < np.count_nonzero(np.diff(per_frame))

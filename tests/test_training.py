@@ -1,0 +1,134 @@
+import dataclasses
+import json
+import logging
+import shutil
+
+import jax
+import numpy as np
+import pytest
+from tiny import GAIT, assert_trees_close, contents, logged
+
+import mocode_jax as mc
+from mocode_jax import api
+from mocode_jax.configs.loading import load_config
+from mocode_jax.data.catalog import load_dataset
+from mocode_jax.data.summary import summarize
+from mocode_jax.training.devices import Devices
+from mocode_jax.training.experiment import Experiment
+from mocode_jax.training.workdir import Workdir
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("run")
+    mc.train("demo", workdir, GAIT)
+    return workdir
+
+
+def spoil_step(monkeypatch, spoiled, change):
+    batch = Experiment.batch
+    monkeypatch.setattr(
+        Experiment,
+        "batch",
+        lambda self, step: (change if step == spoiled else lambda b: b)(batch(self, step)),
+    )
+
+
+def test_one_device_and_four_agree_and_each_compiles_once(caplog):
+    config = load_config("demo", {**GAIT, "train.frames": 150})  # some recordings are shorter, so shards differ
+    recordings = load_dataset(config.data).train
+    experiment, results = Experiment(config, recordings, summarize(recordings)), []
+    start = jax.device_get(experiment.start())
+    for count in (1, 4):
+        devices = Devices(4, jax.devices()[:count])
+        update, state, history = devices.parallelize(experiment.step), devices.replicate(start), []
+        for step in range(1, 7):
+            given, batch = state, devices.shard(experiment.batch(step))
+            with jax.log_compiles(step > 1), caplog.at_level(logging.WARNING):
+                state, metrics = update(state, batch)
+            history.append(jax.device_get(metrics))
+            assert given.variables.params["codebook"].is_deleted()
+        results.append((jax.device_get(state), history))
+    assert "Compiling" not in caplog.text
+    assert len({int(experiment.batch(1).valid[i].sum()) for i in range(4)}) > 1
+    assert sum(metrics["codes_revived"] for metrics in history) > 0
+    assert history[-1]["subset_size"] < 16
+    assert_trees_close(*results, 2e-4)
+
+
+def test_the_logs_have_every_figure(finished):
+    rows = [json.loads(line) for line in (finished / "metrics.jsonl").read_text().splitlines()]
+    terms = {f"loss_{term}" for term in ("position", "velocity", "commitment", "codebook", "variation")}
+    assert [row["step"] for row in rows] == list(range(1, 9))
+    assert set(rows[0]) >= {"loss", "codes_in_use", "perplexity", "run_length", "frames_per_second", *terms}
+    assert b"perplexity" in next((finished / "tensorboard").iterdir()).read_bytes()
+
+
+def test_an_interrupted_run_resumes_to_the_same_bits(finished, tmp_path, monkeypatch):
+    def interrupt(batch):
+        raise KeyboardInterrupt
+
+    spoil_step(monkeypatch, 8, interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        mc.train("demo", tmp_path, GAIT)
+    assert mc.load(tmp_path).step == 4 < logged(tmp_path)[-1]["step"]
+    with (tmp_path / "metrics.jsonl").open("a") as file:
+        file.write('{"step": 7, "lo')
+    monkeypatch.undo()
+    assert_trees_close(mc.train("demo", tmp_path, GAIT).variables, mc.load(finished).variables, 0)
+    assert logged(tmp_path) == logged(finished)
+
+
+def test_a_finished_run_is_left_as_it_is(finished):
+    before = contents(finished)
+    assert mc.train("demo", finished, GAIT).step == 8
+    assert contents(finished) == before
+
+
+def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, monkeypatch):
+    spoil_step(monkeypatch, 8, lambda batch: batch._replace(inputs=batch.inputs * np.inf))
+    with pytest.raises(mc.MocodeError, match=r"step 8: the loss is not finite.*step 4 is kept"):
+        mc.train("demo", tmp_path, GAIT)
+    model = mc.load(tmp_path)
+    assert model.step == 4
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(model.variables))
+
+
+def test_labels_and_held_out_recordings_never_reach_training(finished, tmp_path, monkeypatch):
+    def blinded(config):
+        dataset = load_dataset(config)
+        return dataclasses.replace(
+            dataset, train=[dataclasses.replace(r, labels=None) for r in dataset.train], held_out=[]
+        )
+
+    monkeypatch.setattr(api, "load_dataset", blinded)
+    assert_trees_close(mc.train("demo", tmp_path, GAIT).variables, mc.load(finished).variables, 0)
+
+
+def test_bfloat16_follows_float32_and_keeps_float32_parameters(finished, tmp_path):
+    model = mc.train("demo", tmp_path, {**GAIT, "train.dtype": "bfloat16"})
+    ours, exact = logged(tmp_path)[0]["loss"], logged(finished)[0]["loss"]
+    assert ours != exact
+    assert ours == pytest.approx(exact, rel=0.03)
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(model.variables.params)} == {"float32"}
+    assert model.encode(np.ones((5, 6))).shape == (5,)
+
+
+def test_a_moved_run_encodes_with_its_own_normalisation(finished, tmp_path):
+    model = mc.load(shutil.copytree(finished, tmp_path / "moved"))
+    dataset = load_dataset(model.config.data)
+    values, x = np.concatenate([recording.values for recording in dataset.train]), dataset.held_out[0].values
+    expected = model.method.encode(model.variables, (x - values.mean(0)) / values.std(0), np.ones(len(x), bool))
+    np.testing.assert_array_equal(model.encode(x), expected)
+    np.testing.assert_array_equal(model.embed(x), model.variables.params["codebook"][expected])
+    with pytest.raises(mc.MocodeError, match=r"Expected \[time, 6\]"):
+        model.encode(x.T)
+
+
+def test_two_jobs_cannot_share_a_directory(finished):
+    workdir = Workdir(finished)
+    with (
+        workdir.claim(workdir.config(), workdir.summary()),
+        pytest.raises(mc.MocodeError, match="Another job"),
+    ):
+        mc.train("demo", finished, GAIT)
