@@ -17,7 +17,7 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from mocode_jax.allocator import keep_freed_memory
+from mocode_jax.process import compile_small_loops, keep_freed_memory
 
 PRESETS = {"paper": "hugadb_paper", "small": "hugadb_small"}
 contender = {}  # in each worker: the function that takes one step
@@ -25,7 +25,7 @@ contender = {}  # in each worker: the function that takes one step
 
 def experiment(options):
     from mocode_jax.configs.loading import load_config
-    from mocode_jax.data.recording import Recording
+    from mocode_jax.data.recording import Dataset, Recording
     from mocode_jax.data.summary import summarize
     from mocode_jax.training.experiment import Experiment
 
@@ -34,12 +34,14 @@ def experiment(options):
     settings |= {f"model.loss.{name}": weight for name, weight in peers_weights.items()}
     noise = np.random.default_rng(0).standard_normal((8, 16 * options.frames, 36), np.float32)
     recordings = [Recording("", x, np.ones(len(x), bool), tuple(map(str, range(36))), 60) for x in noise]
-    return Experiment(load_config(PRESETS[options.size], settings), recordings, summarize(recordings))
+    dataset = Dataset(recordings, [])
+    return Experiment(load_config(PRESETS[options.size], settings), dataset, summarize(dataset))
 
 
 def prepare_ours(options):
     from mocode_jax.training.devices import Devices
 
+    compile_small_loops()
     ours, devices = experiment(options), Devices(options.batch)
     update, batch = devices.parallelize(ours.step), devices.shard(ours.batch(1))
     state = devices.replicate(ours.start())

@@ -1,45 +1,45 @@
 """What the commands do, as functions."""
 
 import dataclasses
-import functools
 import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 
 from mocode_jax.configs.loading import PATH_KEYS, flatten, load_config, resolve
 from mocode_jax.data.catalog import load_dataset
-from mocode_jax.data.recording import Recording
+from mocode_jax.data.recording import Dataset
 from mocode_jax.data.summary import summarize
 from mocode_jax.errors import MocodeError
-from mocode_jax.evaluation.frame_probe import Features, FrameProbe, frame_labels
-from mocode_jax.evaluation.results import Results, Row, predictions_csv
-from mocode_jax.evaluation.scores import segmentation_scores
-from mocode_jax.evaluation.usage import code_usage
-from mocode_jax.trained import Model
+from mocode_jax.evaluation.clip_probe import probe_clips
+from mocode_jax.evaluation.frame_probe import probe_frames
+from mocode_jax.evaluation.results import Results
+from mocode_jax.trained import ClipModel, CodeModel, Model
 from mocode_jax.training import loop
 from mocode_jax.training.checkpoints import open_checkpoints
 from mocode_jax.training.devices import Devices
-from mocode_jax.training.experiment import Experiment, build_method
+from mocode_jax.training.experiment import Experiment
+from mocode_jax.training.methods import build_method
 from mocode_jax.training.workdir import Workdir, write_json, write_whole
 
 log = logging.getLogger(__name__)
 
+Overrides = Mapping[str, Any] | None
 
-def train(config: str | Path, workdir: str | Path, overrides: Mapping[str, Any] | None = None) -> Model:
+
+def train(config: str | Path, workdir: str | Path, overrides: Overrides = None) -> Model:
     """Train a preset or a TOML file in `workdir`, or resume it there."""
     settings, directory = load_config(config, overrides), Workdir(workdir)
     devices = Devices(settings.train.batch)
     directory.check_config(settings)  # before the data, which may take a while
-    recordings = load_dataset(settings.data).train
-    summary = summarize(recordings)
+    dataset = load_dataset(settings)
+    summary = summarize(dataset)
     with directory.claim(settings, summary):
-        where = f"{len(devices.devices)} × {devices.devices[0].device_kind}"
-        log.info("%s: %d recordings, %d frames, on %s", directory.path, len(recordings), summary.frames, where)
-        loop.run(Experiment(settings, recordings, summary), devices, directory)
+        data = "fresh examples" if dataset.draw else f"{len(dataset.train):,} recordings, {summary.frames:,} frames,"
+        log.info("%s: %s on %d × %s", directory.path, data, len(devices.devices), devices.devices[0].device_kind)
+        loop.run(Experiment(settings, dataset, summary), devices, directory)
     return load(workdir)
 
 
@@ -52,62 +52,58 @@ def load(workdir: str | Path) -> Model:
             raise MocodeError(f"{directory.path} has no checkpoint yet. Run its training command again.")
         step, variables = checkpoints.latest, jax.device_put(checkpoints.variables())
     summary = directory.summary()
-    return Model(config, summary, build_method(config, summary), variables, step)
+    kind = ClipModel if summary.layout else CodeModel
+    return kind(config, summary, build_method(config, summary), variables, step)
 
 
-def probe(workdir: str | Path, overrides: Mapping[str, Any] | None = None) -> Results:
+def probe(workdir: str | Path, overrides: Overrides = None) -> Results:
     """Score the model and its baselines on the held-out recordings; write `probe.json` and `predictions/`."""
-    directory, overrides = Workdir(workdir), overrides or {}
+    directory = Workdir(workdir)
+    model, dataset = _reopen(directory, overrides)
+    config = model.config
+    untrained = dataclasses.replace(model, variables=Experiment(config, dataset, model.summary).untrained())
+    candidates = {"trained model": model.embed, "untrained model": untrained.embed, "raw inputs": model.inputs}
+    log.info("Probing the trained model and its two baselines")
+    rows, counts, predictions = (
+        probe_clips(candidates, dataset) if config.data.clips else probe_frames(candidates, dataset, config.probe)
+    )
+    published = {name: dict(scores) for name, scores in dataset.published.items()}
+    usage = model.usage(dataset.held_out)
+    results = Results(model.step, config.data.split, counts, rows, published, dataset.caveat, usage)
+    directory.predictions.mkdir(exist_ok=True)
+    for stem, table in predictions.items():
+        write_whole(directory.predictions / f"{stem}.csv", table)
+    write_json(directory.probe, results)
+    return results
+
+
+def figures(workdir: str | Path, overrides: Overrides = None) -> list[Path]:
+    """Draw what an MCAE has learned, from held-out clips, into `figures/`."""
+    from mocode_jax.analysis.capsule_figures import capsule_figures  # Matplotlib is slow to import
+
+    directory = Workdir(workdir)
+    if flatten(directory.config())["model.name"] != "mcae":
+        raise MocodeError(f"{directory.path} is not an MCAE run, so it has no capsules to draw.")
+    model, dataset = _reopen(directory, overrides)
+    stride = max(1, len(dataset.held_out) // 101)
+    drawn = capsule_figures(model.method, model.variables, model.inputs(dataset.held_out[::stride]))
+    directory.figures.mkdir(exist_ok=True)
+    for stem, figure in drawn.items():
+        figure.savefig(directory.figures / f"{stem}.png", dpi=110)
+    return [directory.figures / f"{stem}.png" for stem in drawn]
+
+
+def _reopen(directory: Workdir, overrides: Overrides) -> tuple[Model, Dataset]:
+    """A run's model with its data. Only settings that training did not depend on may be overridden."""
     trained = flatten(directory.config())
-    config = resolve({**trained, **overrides}, origin="probe")
+    config = resolve({**trained, **(overrides or {})}, origin=str(directory.path))
     for key, value in flatten(config).items():
         if value != trained.get(key) and not key.startswith((*PATH_KEYS, "probe.")):
             raise MocodeError(f"{key} was fixed by training. Train with {key}={value} in another --workdir.")
-    model, dataset = load(workdir), load_dataset(config.data)
-    directory.check_data(summarize(dataset.train))
+    model, dataset = load(directory.path), load_dataset(config)
+    directory.check_data(summarize(dataset))
     if not dataset.held_out:
-        raise MocodeError(f"The source has no recording of the {config.data.split} subjects, so nothing to score.")
+        raise MocodeError(f"The source has no recording of the {config.data.split} split, so nothing to score.")
     if model.step < config.train.steps:
-        log.warning("Training is unfinished: probing step %d of %d", model.step, config.train.steps)
-
-    untrained = dataclasses.replace(model, variables=Experiment(config, dataset.train, model.summary).untrained())
-    encode = functools.cache(Model.encode)
-
-    def vectors(model: Model, recording: Recording) -> np.ndarray:
-        return np.asarray(model.variables.params["codebook"])[encode(model, recording)]
-
-    candidates: dict[str, Features] = {
-        "trained model": functools.partial(vectors, model),
-        "untrained model": functools.partial(vectors, untrained),
-        "raw channels": lambda recording: model.summary.inputs(recording.values),
-    }
-    truths, rows = [frame_labels(recording) for recording in dataset.held_out], {}
-    final: list[np.ndarray] = []
-    for name, features in candidates.items():
-        log.info("Probing the %s", name)
-        fitted = FrameProbe(features, dataset.train, config.probe)
-        per_frame, decoded = fitted.predict(dataset.held_out)
-        scores = {
-            "decoded": segmentation_scores(truths, decoded),
-            "per_frame": segmentation_scores(truths, per_frame),
-        }
-        rows[name] = Row(scores, {"penalty": fitted.penalty, "evidence": fitted.evidence})
-        final = final or decoded
-    results = Results(
-        step=model.step,
-        split=config.data.split,
-        recordings=len(truths),
-        frames=sum(map(len, truths)),
-        features=rows,
-        published={name: dict(scores) for name, scores in dataset.published.items()},
-        caveat=dataset.caveat,
-        usage=code_usage([encode(model, r)[r.valid] for r in dataset.held_out], config.model.codes),
-    )
-    directory.predictions.mkdir(exist_ok=True)
-    for recording, truth, prediction in zip(dataset.held_out, truths, final, strict=True):
-        write_whole(
-            directory.predictions / f"{recording.name}.csv",
-            predictions_csv(truth, prediction, dataset.classes),
-        )
-    write_json(directory.probe, results)
-    return results
+        log.warning("Training is unfinished: this is step %d of %d", model.step, config.train.steps)
+    return dataclasses.replace(model, config=config), dataset

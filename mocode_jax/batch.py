@@ -13,7 +13,7 @@ class Batch(NamedTuple):
     valid: Bool[Array | np.ndarray, "batch time"]
     """False on padding and on missing frames."""
     group: Int[Array | np.ndarray, " batch"]
-    """The set of recordings that each example came from."""
+    """The subject, or other group of recordings, that each example came from."""
     place: Int[Array | np.ndarray, " batch"]
     """Each example's index in the global batch. Randomness keyed by it ignores the device count."""
     targets: Float[Array | np.ndarray, "batch time outputs"] | None = None

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import mocode_jax
-from mocode_jax.allocator import keep_freed_memory
 from mocode_jax.configs.loading import load_config, parse_overrides, presets
 from mocode_jax.errors import MocodeError
+from mocode_jax.process import compile_small_loops, keep_freed_memory
 
 RUNS = Path("runs")
 
@@ -25,6 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     logging.getLogger("absl").setLevel(logging.ERROR)  # TFDS warns of folders that it is about to fill
     keep_freed_memory()
+    compile_small_loops()
     try:
         options.run(options, parse_overrides([*options.settings, *settings]))
     except (MocodeError, OSError) as error:
@@ -47,6 +48,10 @@ def _probe(options: argparse.Namespace, overrides: dict[str, str]) -> None:
     print(mocode_jax.probe(options.workdir or _only_run(), overrides))
 
 
+def _figures(options: argparse.Namespace, overrides: dict[str, str]) -> None:
+    print(*mocode_jax.figures(options.workdir or _only_run(), overrides), sep="\n")
+
+
 def _only_run() -> Path:
     runs = sorted(config.parent for config in RUNS.glob("*/config.json"))
     if len(runs) != 1:
@@ -64,8 +69,12 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument("settings", nargs="*", metavar="key=value", help="such as data.source=PATH train.steps=500")
     train.set_defaults(run=_train)
 
-    probe = commands.add_parser("probe", help="score a trained model with a linear probe")
-    probe.add_argument("--workdir", type=Path, metavar="DIR", help=f"default: the only run in {RUNS}/")
-    probe.add_argument("settings", nargs="*", metavar="key=value", help="probe.*, or data.source if it has moved")
-    probe.set_defaults(run=_probe)
+    for name, run, summary in (
+        ("probe", _probe, "score a trained model with a linear probe"),
+        ("figures", _figures, "draw an MCAE's templates and reconstructions"),
+    ):
+        command = commands.add_parser(name, help=summary)
+        command.add_argument("--workdir", type=Path, metavar="DIR", help=f"default: the only run in {RUNS}/")
+        command.add_argument("settings", nargs="*", metavar="key=value", help="data.source, data.cache or probe.*")
+        command.set_defaults(run=run)
     return parser

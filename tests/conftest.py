@@ -1,11 +1,15 @@
 """Every test sees four CPU devices and strict broadcasting."""
 
+import logging
 from pathlib import Path
 
 import jax
 import pytest
 from hypothesis import settings
 
+from mocode_jax.process import compile_small_loops
+
+compile_small_loops()  # as the commands do
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -21,6 +25,14 @@ def private_caches(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TFDS_DATA_DIR", str(tmp_path_factory.mktemp("prepared")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def restored_logger():
+    """A command points the package's logger at the standard error of the test that ran it."""
+    yield
+    logger = logging.getLogger("mocode_jax")
+    logger.handlers, logger.propagate = [], True
 
 
 @pytest.fixture

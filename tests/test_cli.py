@@ -55,7 +55,7 @@ def test_probe_shows_baselines_and_writes_the_decoded_labels(home, monkeypatch, 
     for words in (
         "trained model",
         "untrained model",
-        "raw channels",
+        "raw inputs",
         "Decoded",
         "Per frame",
         "87.5",
@@ -70,7 +70,7 @@ def test_probe_shows_baselines_and_writes_the_decoded_labels(home, monkeypatch, 
     assert (rows[0]["label"], rows[-1]["label"]) == ("walking", "up by elevator")
     accuracy = 100 * sum(row["label"] == row["prediction"] for row in rows) / 53
     assert results["features"]["trained model"]["scores"]["decoded"]["accuracy"] == pytest.approx(accuracy)
-    assert results["features"]["raw channels"]["scores"]["decoded"]["accuracy"] > 90
+    assert results["features"]["raw inputs"]["scores"]["decoded"]["accuracy"] > 90
 
 
 def test_bad_settings_create_nothing(home, refused):
@@ -86,7 +86,7 @@ def test_bad_sources_create_nothing(home, tmp_path, refused):
     assert "data.source is not set" in refused(train("", new))
     assert f"{tmp_path / 'absent'} does not exist" in refused(train(tmp_path / "absent", new))
     assert f"{tmp_path} holds no file named like" in refused(train(tmp_path, new))
-    assert "no others to train on" in refused(train(write_hugadb(tmp_path, [1]), new))
+    assert "nothing to train on" in refused(train(write_hugadb(tmp_path, [1]), new))
     file = write_hugadb(tmp_path) / "HuGaDB_v2_various_09_00.txt"
     file.write_bytes(file.read_bytes()[:2000])
     assert f"{file.name} in {tmp_path}: the file is cut off" in refused(train(tmp_path, new))
@@ -115,6 +115,7 @@ def test_probe_refuses_what_would_mislead(home, tmp_path, refused):
     assert "data.split was fixed by training" in refused([*probe, "data.split=validation"])
     assert "nothing to score" in refused([*probe, f"data.source={write_hugadb(tmp_path / 'a', (5, 9, 10, 11))}"])
     assert "different training recordings" in refused([*probe, f"data.source={write_hugadb(tmp_path / 'b', (1, 5))}"])
+    assert "not an MCAE run" in refused(["figures", *probe[1:]])
     assert "holds no run" in refused(["probe", "--workdir", str(tmp_path)])
 
 
@@ -138,10 +139,10 @@ def test_the_scripts_fail_with_one_line(tmp_path, script, words):
     [
         ("mocode_jax.cli", {"jax", "numpy"}),
         (
-            "mocode_jax.ops, mocode_jax.models.motion_code",
+            "mocode_jax.ops, mocode_jax.models.motion_code, mocode_jax.models.mcae",
             {"optax", "orbax", "msgspec", "tensorflow_datasets"},
         ),
-        ("mocode_jax.api", {"tensorflow_datasets"}),
+        ("mocode_jax.api", {"tensorflow_datasets", "matplotlib"}),
     ],
 )
 def test_imports_stay_light(modules, unwanted):

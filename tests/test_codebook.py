@@ -16,6 +16,7 @@ CODES = np.array([[0, 0, 0, 0, 0, 0, 0, 1], [2, 2, 1, 1, 3, 3, 3, 3]])  # code 3
 
 def history(codebook, steps):
     vectors, statistics = codebook.start(LATENTS, BATCH, KEY)
+    statistics["sets"] = np.arange(2)
     vectors, maintain = -np.ones_like(vectors), jax.jit(codebook.maintain, static_argnames="axis")
     for _ in range(steps):
         vectors, statistics, metrics = maintain(vectors, statistics, LATENTS, CODES, BATCH, KEY, axis=())
@@ -37,6 +38,11 @@ def test_a_dead_code_moves_onto_the_data():
     share = np.array([7, 3, 2]) / 12
     assert (metrics["codes_in_use"], metrics["codes_revived"]) == (3, 1)
     assert metrics["perplexity"] == pytest.approx(np.prod(share**-share))
+
+
+def test_groups_are_dealt_evenly_into_sets():
+    statistics = Codebook(size=4, groups=7, groups_per_set=2).start(LATENTS, BATCH, KEY)[1]
+    assert sorted(np.bincount(statistics["sets"])) == [2, 2, 3]
 
 
 def test_revival_can_be_turned_off():

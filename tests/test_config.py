@@ -40,12 +40,27 @@ def test_overrides_take_their_type_from_the_schema(tmp_path, monkeypatch):
         ("train.frames=1000000000", "must be at most 16,777,216"),
         ("model.heads=5", "model.width=32 must be a multiple of model.heads=5"),
         ("data.name=hugabd", "data.name=hugabd is not possible. Choose from gait, hugadb"),
+        ("model.name=mcae", "unknown key model.width"),
         ("train.steps", "Write key=value"),
     ],
 )
 def test_mistakes_are_named(word, message):
     with pytest.raises(MocodeError, match=re.escape(message)):
         load_config("demo", parse_overrides([word]))
+
+
+@pytest.mark.parametrize(
+    ("preset", "word", "message"),
+    [
+        ("t20_paper", "model.snippet_length=5", "train.frames=32 must be a multiple of model.snippet_length=5"),
+        ("t20_paper", "data.name=gait", "model.name=mcae does not learn from long recordings"),
+        ("t20_lstm", "train.batch=1", "at least 2"),
+        ("ntu60_paper", "data.protocol=setup", "must be subject or view"),
+    ],
+)
+def test_settings_that_do_not_go_together_are_named(preset, word, message):
+    with pytest.raises(MocodeError, match=message):
+        load_config(preset, parse_overrides([word]))
 
 
 def test_files_are_read_and_their_mistakes_named(tmp_path):

@@ -8,9 +8,13 @@ from hypothesis import strategies as st
 from mocode_jax.configs.schema import GaitConfig
 from mocode_jax.data.crops import Crops
 from mocode_jax.data.gait import load_gait
-from mocode_jax.data.recording import Recording
-from mocode_jax.data.splits import form_sets
+from mocode_jax.data.recording import Dataset, Recording
+from mocode_jax.data.splits import group_indices
 from mocode_jax.data.summary import summarize
+
+
+def summary_of(recordings):
+    return summarize(Dataset(recordings, []))
 
 
 def ramp(number, frames, **attributes):
@@ -21,9 +25,9 @@ def ramp(number, frames, **attributes):
 
 @given(st.lists(st.integers(1, 40), min_size=1, max_size=5), st.integers(2, 30), st.integers(0, 1000))
 def test_crops_are_stretches_of_one_recording_padded_to_one_shape(lengths, frames, step):
-    recordings = [ramp(number, length) for number, length in enumerate(lengths)]
-    summary = summarize(recordings)
-    batch = Crops(recordings, summary, np.arange(len(lengths)), frames, seed=0).batch(step, 6)
+    recordings = [ramp(number, length, subject=number) for number, length in enumerate(lengths)]
+    summary = summary_of(recordings)
+    batch = Crops(recordings, summary, frames, seed=0).batch(step, 6)
     assert batch.inputs.shape == (6, frames, 3)
     np.testing.assert_allclose(batch.targets, -batch.inputs, atol=1e-6)
     for inputs, valid, group in zip(batch.inputs, batch.valid, batch.group, strict=True):
@@ -34,8 +38,8 @@ def test_crops_are_stretches_of_one_recording_padded_to_one_shape(lengths, frame
 
 
 def test_batches_follow_seed_and_step_and_favour_long_recordings():
-    recordings = [ramp(0, 100), ramp(1, 300)]
-    one, same, other = (Crops(recordings, summarize(recordings), np.arange(2), 8, seed) for seed in (0, 0, 1))
+    recordings = [ramp(0, 100, subject=0), ramp(1, 300, subject=1)]
+    one, same, other = (Crops(recordings, summary_of(recordings), 8, seed) for seed in (0, 0, 1))
     np.testing.assert_array_equal(one.batch(3, 9).inputs, same.batch(3, 9).inputs)
     assert not np.array_equal(one.batch(3, 9).inputs, one.batch(4, 9).inputs)
     assert not np.array_equal(one.batch(3, 9).inputs, other.batch(3, 9).inputs)
@@ -45,7 +49,7 @@ def test_batches_follow_seed_and_step_and_favour_long_recordings():
 def test_normalisation_skips_invalid_frames_and_survives_a_constant_channel():
     recording = ramp(0, 5)
     recording.values[4], recording.valid[4] = np.nan, False
-    summary = summarize([recording, ramp(2, 4)])
+    summary = summary_of([recording, ramp(2, 4)])
     assert summary.frames == 8
     assert summary.inputs.mean == pytest.approx((1, 1.5, 0.1))
     assert summary.inputs.scale == pytest.approx((1, np.std([0, 1, 2, 3]), 1))
@@ -53,16 +57,14 @@ def test_normalisation_skips_invalid_frames_and_survives_a_constant_channel():
 
 def test_the_digest_follows_values_but_not_labels_or_names():
     recording = ramp(0, 5)
-    digest = summarize([recording]).digest
-    assert summarize([dataclasses.replace(recording, name="x", labels=np.arange(5))]).digest == digest
-    assert summarize([dataclasses.replace(recording, values=recording.values + 1)]).digest != digest
+    digest = summary_of([recording]).digest
+    assert summary_of([dataclasses.replace(recording, name="x", labels=np.arange(5))]).digest == digest
+    assert summary_of([dataclasses.replace(recording, values=recording.values + 1)]).digest != digest
 
 
-def test_sets_hold_whole_subjects_or_random_recordings():
-    sets = form_sets([ramp(i, 2, subject=i // 3) for i in range(21)], subjects_per_set=2, seed=0).reshape(7, 3)
-    assert (sets == sets[:, :1]).all()
-    assert sorted(np.bincount(sets[:, 0])) == [2, 2, 3]
-    assert np.bincount(form_sets([ramp(i, 2) for i in range(40)], 2, seed=0)).tolist() == [5] * 8
+def test_groups_are_subjects_or_even_shares_of_the_recordings():
+    assert group_indices([ramp(0, 2, subject=subject) for subject in (10, 9, 10, 12)]).tolist() == [1, 0, 1, 2]
+    assert np.bincount(group_indices([ramp(i, 2) for i in range(48)])).tolist() == [3] * 16
 
 
 def test_gait_has_every_activity_and_separate_subjects():

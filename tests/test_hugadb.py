@@ -98,6 +98,12 @@ def test_folders_and_archives_give_the_files_values_and_the_protocol(tmp_path, f
     assert test.classes[test.held_out[0].labels[-1]] == "up by elevator"
 
 
+def test_a_folder_that_holds_the_archive_is_a_source(tmp_path):
+    shutil.make_archive(tmp_path / "clone" / "HumanGaitDataBase", "zip", write_hugadb(tmp_path / "files"))
+    (tmp_path / "clone" / "unrelated.zip").write_text("not read")
+    assert subjects(load(tmp_path / "clone").train) == [5, 9, 10, 11]
+
+
 def test_versions_are_never_mixed(tmp_path):
     write_hugadb(tmp_path, (12, 13), stem="HuGaDB_v1_sitting_in_car")
     assert subjects(load(tmp_path).train) == [12, 13]
@@ -123,7 +129,7 @@ def test_a_copy_of_a_file_counts_once_and_a_conflicting_one_is_refused(tmp_path)
     (copy,) = write_hugadb(tmp_path / "b", (9,)).iterdir()
     assert len(load(tmp_path).train) == 1
     copy.write_text(TEXT)
-    with pytest.raises(MocodeError, match=r"a/HuGaDB.* and b/HuGaDB.* differ"):
+    with pytest.raises(MocodeError, match=r"a/HuGaDB.* and .*b/HuGaDB.* differ"):
         load(tmp_path)
 
 

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn import linear_model, pipeline, preprocessing
+from sklearn import linear_model, neighbors, pipeline, preprocessing
 
 from mocode_jax.configs.schema import ProbeConfig
-from mocode_jax.data.recording import UNLABELLED, Recording
+from mocode_jax.data.recording import UNLABELLED, Dataset, Layout, Recording, clip_recording
+from mocode_jax.evaluation.clip_probe import linear_probe, nearest_neighbour, probe_clips
 from mocode_jax.evaluation.decoding import count_transitions, viterbi
 from mocode_jax.evaluation.frame_probe import FrameProbe
 from mocode_jax.evaluation.logistic import LogisticRegression
@@ -77,3 +78,30 @@ def test_the_probe_learns_and_decoding_removes_flicker():
     (per_frame,), (decoded,) = probe.predict([dataclasses.replace(test, labels=None)])
     assert np.mean(decoded == test.labels) > max(0.95, np.mean(per_frame == test.labels))
     assert np.count_nonzero(np.diff(decoded)) == 3 < np.count_nonzero(np.diff(per_frame))
+
+
+@pytest.mark.parametrize(("rows", "width"), [(400, 10), (60, 150)])
+def test_clip_probes_agree_with_scikit_learn(rows, width):
+    rng = np.random.default_rng(0)
+    labels = rng.choice([2, 5, 6], rows + 1100)
+    x = ((rng.normal(size=(len(labels), width)) + np.eye(width)[labels]) * rng.uniform(0.1, 9, width)).astype("f")
+    train, known, test = x[:rows], labels[:rows], x[rows:]
+    linear = pipeline.make_pipeline(preprocessing.StandardScaler(), linear_model.LogisticRegression(tol=1e-6))
+    assert np.mean(linear_probe(train, known, test) == linear.fit(train, known).predict(test)) > 0.995
+    nearest = neighbors.KNeighborsClassifier(1, metric="cosine").fit(train, known)
+    np.testing.assert_array_equal(nearest_neighbour(train, known, test), nearest.predict(test))
+
+
+def test_copies_of_training_clips_are_scored_apart():
+    def clips(*points):
+        return [
+            clip_recording(f"c{i}", np.array([xy]), Layout(1, 1, 2), 1, label) for i, (xy, label) in enumerate(points)
+        ]
+
+    left, right = ((-1.0, 0.1), 0), ((1.0, 0.1), 1)
+    dataset = Dataset(clips(left, right), clips(left, right, ((-2.0, 0), 0), ((2.0, 0), 0)), ("left", "right"))
+    rows, counts, tables = probe_clips({"raw": lambda clips: np.stack([clip.values for clip in clips])}, dataset)
+    assert counts == {"clips": 4, "copies of training clips": 2}
+    for scores in rows["raw"].scores.values():
+        assert (scores["accuracy"], scores["without_copies"]) == (75, 50)
+    assert tables["clips"].splitlines()[::4] == ["recording,label,prediction", "c3,left,right"]

@@ -11,10 +11,12 @@ from tiny import GAIT, assert_trees_close, contents, logged
 import mocode_jax as mc
 from mocode_jax import api
 from mocode_jax.configs.loading import load_config
+from mocode_jax.configs.schema import TrainConfig
 from mocode_jax.data.catalog import load_dataset
 from mocode_jax.data.summary import summarize
 from mocode_jax.training.devices import Devices
 from mocode_jax.training.experiment import Experiment
+from mocode_jax.training.step import make_optimizer
 from mocode_jax.training.workdir import Workdir
 
 
@@ -36,8 +38,8 @@ def spoil_step(monkeypatch, spoiled, change):
 
 def test_one_device_and_four_agree_and_each_compiles_once(caplog):
     config = load_config("demo", {**GAIT, "train.frames": 150})  # some recordings are shorter, so shards differ
-    recordings = load_dataset(config.data).train
-    experiment, results = Experiment(config, recordings, summarize(recordings)), []
+    dataset = load_dataset(config)
+    experiment, results = Experiment(config, dataset, summarize(dataset)), []
     start = jax.device_get(experiment.start())
     for count in (1, 4):
         devices = Devices(4, jax.devices()[:count])
@@ -116,13 +118,30 @@ def test_bfloat16_follows_float32_and_keeps_float32_parameters(finished, tmp_pat
 
 def test_a_moved_run_encodes_with_its_own_normalisation(finished, tmp_path):
     model = mc.load(shutil.copytree(finished, tmp_path / "moved"))
-    dataset = load_dataset(model.config.data)
+    dataset = load_dataset(model.config)
     values, x = np.concatenate([recording.values for recording in dataset.train]), dataset.held_out[0].values
     expected = model.method.encode(model.variables, (x - values.mean(0)) / values.std(0), np.ones(len(x), bool))
     np.testing.assert_array_equal(model.encode(x), expected)
     np.testing.assert_array_equal(model.embed(x), model.variables.params["codebook"][expected])
     with pytest.raises(mc.MocodeError, match=r"Expected \[time, 6\]"):
         model.encode(x.T)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "expected"),
+    [
+        ("cosine", [1 / 3, 2 / 3, 1, 0.854, 0.5, 0.146]),
+        ("drop", [1 / 3, 2 / 3, 1, 1, 0.1, 0.1]),
+        ("constant", [1 / 3, 2 / 3, 1, 1, 1, 1]),
+    ],
+)
+def test_learning_rates(schedule, expected):
+    optimizer = make_optimizer(TrainConfig(steps=6, learning_rate=1, warmup=0.34, schedule=schedule))
+    gradient = jax.numpy.ones(())  # under a constant gradient, Adam's step is the learning rate
+    _, steps = jax.lax.scan(
+        lambda state, _: optimizer.update(gradient, state)[::-1], optimizer.init(gradient), length=6
+    )
+    np.testing.assert_allclose(-steps, expected, atol=1e-3)
 
 
 def test_two_jobs_cannot_share_a_directory(finished):

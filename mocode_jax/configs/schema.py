@@ -1,6 +1,6 @@
 """Every setting, with its default and its limits. `docs/configuration.md` says what each means."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta, Struct
 
@@ -19,7 +19,14 @@ class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class DataSection(Section, frozen=True, kw_only=True, tag_field="name"):
+    clips: ClassVar[bool] = False
+    """Whether an example is a whole clip, not a crop of a long recording."""
     split: Literal["test", "validation"] = "test"
+
+
+class DownloadSection(DataSection, frozen=True):
+    source: str = ""
+    cache: str = ""
 
 
 class GaitConfig(DataSection, frozen=True, tag="gait"):
@@ -28,10 +35,29 @@ class GaitConfig(DataSection, frozen=True, tag="gait"):
     seconds: Annotated[float, Meta(ge=1, le=600)] = 60.0
 
 
-class HugadbConfig(DataSection, frozen=True, tag="hugadb"):
-    source: str = ""
-    cache: str = ""
+class HugadbConfig(DownloadSection, frozen=True, tag="hugadb"):
     version: Literal["newest", "1", "2"] = "newest"
+
+
+class T20Config(DataSection, frozen=True, tag="t20"):
+    clips: ClassVar[bool] = True
+    source: str = ""
+    count: Annotated[int, Meta(ge=20, le=1_000_000)] = 10_000
+
+
+class NwuclaConfig(DownloadSection, frozen=True, tag="nwucla"):
+    clips: ClassVar[bool] = True
+
+
+class NtuConfig(DownloadSection, frozen=True, tag="ntu"):
+    clips: ClassVar[bool] = True
+    actions: Literal["60", "120"] = "60"
+    protocol: Literal["subject", "view", "setup"] = "subject"
+
+    def __post_init__(self) -> None:
+        other = "view" if self.actions == "60" else "setup"
+        if self.protocol not in ("subject", other):
+            raise ValueError(f"with data.actions={self.actions}, data.protocol must be subject or {other}")
 
 
 class LossConfig(Section, frozen=True):
@@ -66,13 +92,39 @@ class MotionCodeConfig(Section, frozen=True, tag_field="name", tag="motion_code"
             raise ValueError(f"model.width={self.width} must be a multiple of model.heads={self.heads}")
 
 
+class McaeLossConfig(Section, frozen=True):
+    snippet: Weight = 10.0
+    segment: Weight = 5.0
+    smoothness: Weight = 0.5
+    sparsity: Weight = 0.05
+    contrast: Weight = 1.0
+    track_contrast: Weight = 0.0
+
+
+class McaeConfig(Section, frozen=True, tag_field="name", tag="mcae"):
+    snippet_length: Annotated[int, Meta(ge=2, le=256)] = 8
+    snippet_capsules: Annotated[int, Meta(ge=1, le=1024)] = 8
+    segment_capsules: Annotated[int, Meta(ge=1, le=4096)] = 80
+    pose_limit: Positive = 1.5
+    loss: McaeLossConfig = McaeLossConfig()
+
+
+class LstmConfig(Section, frozen=True, tag_field="name", tag="lstm"):
+    features: Annotated[int, Meta(ge=1, le=65_536)] = 2048
+
+
+class ConvConfig(Section, frozen=True, tag_field="name", tag="conv"):
+    features: Annotated[int, Meta(ge=1, le=65_536)] = 1024
+
+
 class TrainConfig(Section, frozen=True):
     steps: Count = 10_000
     batch: Count = 8
     frames: Annotated[int, Meta(ge=2)] = 1024
     learning_rate: Positive = 1e-3
     warmup: Annotated[float, Meta(ge=0, lt=1)] = 0.05
-    clip: Positive = 1.0
+    schedule: Literal["cosine", "drop", "constant"] = "cosine"
+    clip: Weight = 1.0
     dtype: Literal["float32", "bfloat16"] = "float32"
     log_every: Count = 10
     checkpoint_every: Count = 500
@@ -89,7 +141,18 @@ class ProbeConfig(Section, frozen=True):
 
 class Config(Section, frozen=True, kw_only=True):
     seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0
-    data: GaitConfig | HugadbConfig
-    model: MotionCodeConfig = MotionCodeConfig()
+    data: GaitConfig | HugadbConfig | T20Config | NwuclaConfig | NtuConfig
+    model: MotionCodeConfig | McaeConfig | LstmConfig | ConvConfig = MotionCodeConfig()
     train: TrainConfig = TrainConfig()
     probe: ProbeConfig = ProbeConfig()
+
+    def __post_init__(self) -> None:
+        model, data = (section.__struct_config__.tag for section in (self.model, self.data))
+        if self.data.clips == isinstance(self.model, MotionCodeConfig):
+            holds = "clips" if self.data.clips else "long recordings"
+            raise ValueError(f"model.name={model} does not learn from {holds}, which data.name={data} holds")
+        if self.data.clips and self.train.batch < 2:
+            raise ValueError("train.batch must be at least 2, because clips are contrasted with one another")
+        if isinstance(self.model, McaeConfig) and self.train.frames % self.model.snippet_length:
+            length = self.model.snippet_length
+            raise ValueError(f"train.frames={self.train.frames} must be a multiple of model.snippet_length={length}")

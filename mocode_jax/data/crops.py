@@ -3,25 +3,19 @@
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from mocode_jax.batch import Batch
 from mocode_jax.data.recording import Recording
+from mocode_jax.data.splits import group_indices
 from mocode_jax.data.summary import Normalization, Summary
 
 
 class Crops:
     """Batches as a pure function of the step, so a run resumes with no data position to restore."""
 
-    def __init__(
-        self,
-        recordings: Sequence[Recording],
-        summary: Summary,
-        groups: Int[np.ndarray, " recordings"],
-        frames: int,
-        seed: int,
-    ) -> None:
-        self._recordings, self._summary, self._groups = recordings, summary, groups
+    def __init__(self, recordings: Sequence[Recording], summary: Summary, frames: int, seed: int) -> None:
+        self._recordings, self._summary, self._groups = recordings, summary, group_indices(recordings)
         self._frames, self._seed = frames, seed
         self._ends = np.cumsum([recording.valid.sum() for recording in recordings])
 

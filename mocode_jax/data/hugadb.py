@@ -2,7 +2,6 @@
 
 import logging
 import re
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -36,28 +35,19 @@ class Hugadb(SourceBuilder):
     VERSION = tfds.core.Version("1.0.0")
     MANUAL_DOWNLOAD_INSTRUCTIONS = "Download HuGaDB from github.com/romanchereshnev/HuGaDB."
     PATTERN = re.compile(r"HuGaDB_v(?P<version>[12])_\w+_(?P<subject>\d{1,4})_\d+\.(txt|tsv|csv)", re.IGNORECASE)
+    ARCHIVES = re.compile(r"(HuGaDB|HumanGaitDataBase).*\.(zip|tar|tar\.[gx]z|tgz)", re.IGNORECASE)
     EXAMPLE = "HuGaDB_v2_various_01_00.txt"
 
     def _info(self) -> tfds.core.DatasetInfo:
-        return tfds.core.DatasetInfo(
-            builder=self,
-            description="Six inertial sensors on the legs of 18 people, with an activity for each frame.",
-            homepage="https://github.com/romanchereshnev/HuGaDB",
-            features=tfds.features.FeaturesDict(
-                {
-                    "name": tfds.features.Text(),
-                    "version": np.int32,
-                    "subject": np.int32,
-                    "values": tfds.features.Tensor(shape=(None, len(CHANNELS)), dtype=np.int16, encoding="bytes"),
-                    "labels": tfds.features.Tensor(shape=(None,), dtype=np.int8, encoding="bytes"),
-                }
-            ),
+        return self._describe(
+            "Six inertial sensors on the legs of 18 people, with an activity for each frame.",
+            values=tfds.features.Tensor(shape=(None, len(CHANNELS)), dtype=np.int16, encoding="bytes"),
+            labels=tfds.features.Tensor(shape=(None,), dtype=np.int8, encoding="bytes"),
         )
 
-    def _example(self, name: re.Match[str], content: bytes) -> dict[str, Any]:
+    def _example(self, content: bytes) -> dict[str, Any]:
         values, labels = read_hugadb(content)
-        numbers = {key: int(number) for key, number in name.groupdict().items()}
-        return {"name": Path(name[0]).stem, "values": values, "labels": labels, **numbers}
+        return {"values": values, "labels": labels}
 
 
 def load_hugadb(config: HugadbConfig) -> Dataset:

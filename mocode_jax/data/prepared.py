@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 import tensorflow_datasets as tfds
 from filelock import FileLock
 
@@ -23,9 +24,11 @@ class SourceBuilder(tfds.core.GeneratorBasedBuilder):
     """A builder of the user's own download, with one split, `full`: protocols are applied on loading."""
 
     PATTERN: ClassVar[re.Pattern[str]]
-    """Matches the names of the dataset's files."""
+    """Matches the names of the dataset's files. Its named groups become integer features."""
     EXAMPLE: ClassVar[str]
     """One such name."""
+    ARCHIVES: ClassVar[re.Pattern[str]]
+    """Matches the names of the archives that it is distributed in."""
 
     def __init__(self, *, source: Path | None = None, **options: Any) -> None:
         """`source` may be an archive, which TFDS's `manual_dir` may not. Without it, that is used."""
@@ -33,17 +36,27 @@ class SourceBuilder(tfds.core.GeneratorBasedBuilder):
         self._source = source
 
     @abc.abstractmethod
-    def _example(self, name: re.Match[str], content: bytes) -> dict[str, Any]:
-        """The features of one file."""
+    def _example(self, content: bytes) -> dict[str, Any]:
+        """The features of one file, apart from those in its name."""
+
+    def _describe(self, description: str, **features: Any) -> tfds.core.DatasetInfo:
+        named = {"name": tfds.features.Text(), **dict.fromkeys(self.PATTERN.groupindex, np.int32)}
+        every = tfds.features.FeaturesDict({**named, **features})
+        return tfds.core.DatasetInfo(builder=self, description=description, features=every)
 
     def _split_generators(self, dl_manager: Any) -> dict[str, Iterator[tuple[str, dict[str, Any]]]]:
-        return {"full": self._generate_examples(Source(self._source or Path(dl_manager.manual_dir), self.PATTERN))}
+        return {
+            "full": self._generate_examples(
+                Source(self._source or Path(dl_manager.manual_dir), self.PATTERN, self.ARCHIVES)
+            )
+        }
 
     def _generate_examples(self, source: Source) -> Iterator[tuple[str, dict[str, Any]]]:
         name = None
         for name, content in source.files():
+            numbers = {key: int(number) for key, number in name.groupdict().items()}
             try:
-                yield name[0], self._example(name, content)
+                yield name[0], {"name": Path(name[0]).stem, **numbers, **self._example(content)}
             except MocodeError as error:
                 raise MocodeError(f"{name[0]} in {source.path}: {error}") from None
         if name is None:
@@ -60,7 +73,7 @@ def prepare(builder_class: type[SourceBuilder], source: str, cache: str) -> Sequ
             f"data.source is not set. {builder_class.MANUAL_DOWNLOAD_INSTRUCTIONS} "
             "Then add data.source=PATH, giving the archive or its folder."
         )
-    files = Source(Path(source), builder_class.PATTERN)
+    files = Source(Path(source), builder_class.PATTERN, builder_class.ARCHIVES)
     root = Path(cache or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets").expanduser() / "mocode_jax"
     directory = root / files.fingerprint()[:32]
     root.mkdir(parents=True, exist_ok=True)

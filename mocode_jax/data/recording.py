@@ -1,12 +1,29 @@
 """The types that every source of data yields."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 UNLABELLED = -1
+KINECT_TORSO = (0, 1, 12, 16)
+
+
+class Layout(NamedTuple):
+    """What channels that are coordinates stand for: bodies outermost, axes innermost. An absent body is NaN."""
+
+    bodies: int
+    joints: int
+    axes: int
+    torso: tuple[int, int, int, int] | None = None
+    """The joints of the hip centre, the spine, the left hip and the right hip."""
+
+    @property
+    def size(self) -> int:
+        return self.bodies * self.joints * self.axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +43,9 @@ class Recording:
     """Indices into the dataset's classes, or `UNLABELLED`. Only probes read them."""
     attributes: Mapping[str, int | str] = field(default_factory=dict)
     """Facts about the whole recording, such as `subject`."""
+    label: int = UNLABELLED
+    """The class of the whole recording. Only probes read it."""
+    layout: Layout | None = None
 
     def __post_init__(self) -> None:
         if self.values.ndim != 2 or self.values.shape[1] != len(self.channels):
@@ -49,3 +69,19 @@ class Dataset:
     """Scores from the literature, by method."""
     caveat: str = ""
     """What a reader must know before comparing with `published`."""
+    generated: bool = False
+    """Whether the config alone determines the training recordings."""
+    draw: Callable[[PRNGKeyArray], Float[Array, "frames channels"]] | None = None
+    """Makes a fresh example on the device. Steps then use it, and `train` serves to fit probes."""
+
+
+def clip_recording(
+    name: str, values: Float[np.ndarray, "time channels"], layout: Layout, rate: float, label: int, **attributes: int
+) -> Recording:
+    valid = np.ones(len(values), bool)
+    return Recording(name, values, valid, _coordinates(layout), rate, attributes=attributes, label=label, layout=layout)
+
+
+@cache
+def _coordinates(layout: Layout) -> tuple[str, ...]:
+    return tuple(f"body{body}_joint{joint}_{'xyz'[axis]}" for body, joint, axis in np.ndindex(layout[:3]))

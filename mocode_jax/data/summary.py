@@ -7,7 +7,8 @@ import msgspec
 import numpy as np
 from jaxtyping import Bool, Float
 
-from mocode_jax.data.recording import Recording
+from mocode_jax.data.recording import Dataset, Layout
+from mocode_jax.data.splits import group_indices
 
 
 class Normalization(msgspec.Struct, frozen=True):
@@ -26,25 +27,34 @@ class Summary(msgspec.Struct, frozen=True):
     frames: int
     inputs: Normalization
     targets: Normalization | None
+    groups: int
+    """How many subjects there are, or shares of the recordings where subjects are unknown."""
+    layout: Layout | None
+    """Set for clips, which are not normalised."""
     digest: str
     """Identifies the training recordings by content, wherever their files are. Labels are left out."""
 
 
-def summarize(recordings: Sequence[Recording]) -> Summary:
-    digest = hashlib.sha256()
+def summarize(dataset: Dataset) -> Summary:
+    recordings, first = dataset.train, dataset.train[0]
+    digest, frames = hashlib.sha256(), 0
     for recording in recordings:
+        frames += int(recording.valid.sum())
         for array in (recording.values, recording.valid, recording.targets):
             if array is not None:
                 digest.update(np.ascontiguousarray(array).data)
         digest.update(f"{len(recording)} {recording.attributes.get('subject')}".encode())
-    targets = [(r.targets, r.valid) for r in recordings if r.targets is not None]
+    identity = "generated" if dataset.generated else digest.hexdigest()  # generators round differently by machine
+    if first.layout:
+        unchanged = Normalization((0.0,) * first.layout.size, (1.0,) * first.layout.size)
+        return Summary(first.channels, first.rate, frames, unchanged, None, 1, first.layout, identity)
+    inputs, targets = (
+        [(r.values, r.valid) for r in recordings],
+        [(r.targets, r.valid) for r in recordings if r.targets is not None],
+    )
+    groups = int(group_indices(recordings).max()) + 1
     return Summary(
-        channels=recordings[0].channels,
-        rate=recordings[0].rate,
-        frames=sum(int(recording.valid.sum()) for recording in recordings),
-        inputs=_fit([(r.values, r.valid) for r in recordings]),
-        targets=_fit(targets) if targets else None,
-        digest=digest.hexdigest(),
+        first.channels, first.rate, frames, _fit(inputs), _fit(targets) if targets else None, groups, None, identity
     )
 
 

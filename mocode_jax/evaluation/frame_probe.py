@@ -1,7 +1,7 @@
 """The paper's probe (§4.1): a linear convolution over frozen features gives each frame a label."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import compress
 from typing import NamedTuple
 
@@ -9,10 +9,11 @@ import numpy as np
 from jaxtyping import Float
 
 from mocode_jax.configs.schema import ProbeConfig
-from mocode_jax.data.recording import UNLABELLED, Recording
-from mocode_jax.data.splits import subject_indices
+from mocode_jax.data.recording import UNLABELLED, Dataset, Recording
+from mocode_jax.data.splits import TUNING_SHARE, group_indices
 from mocode_jax.evaluation.decoding import count_transitions, viterbi
 from mocode_jax.evaluation.logistic import Linear, LogisticRegression
+from mocode_jax.evaluation.results import Evaluation, Row, table_csv
 from mocode_jax.evaluation.scores import Labels, segmentation_scores
 from mocode_jax.evaluation.spans import convolve, span_edges, span_means
 
@@ -21,12 +22,30 @@ Features = Callable[[Recording], Float[np.ndarray, "time width"]]
 PENALTIES = (1e-1, 1e-2, 1e-3, 1e-4)
 EVIDENCE = (0.03, 0.1, 0.3, 1.0)
 """Weights of the probe's logits against the transitions. Neighbouring frames are far from independent."""
-TUNING_SHARE = 2 / 7
 
 
 class Predictions(NamedTuple):
     per_frame: list[Labels]
     decoded: list[Labels]
+
+
+def probe_frames(candidates: Mapping[str, Features], dataset: Dataset, config: ProbeConfig) -> Evaluation:
+    """Score each kind of features. The predictions are the first kind's, decoded."""
+    truths, rows, answers = [frame_labels(recording) for recording in dataset.held_out], {}, []
+    for name, features in candidates.items():
+        probe = FrameProbe(features, dataset.train, config)
+        per_frame, decoded = probe.predict(dataset.held_out)
+        scores = {"decoded": segmentation_scores(truths, decoded), "per_frame": segmentation_scores(truths, per_frame)}
+        rows[name] = Row(scores, {"penalty": probe.penalty, "evidence": probe.evidence})
+        answers.append(decoded)
+    names = np.array([*dataset.classes, ""])  # `UNLABELLED` indexes the last
+    tables = {
+        recording.name: table_csv(
+            frame=range(len(truth)), label=names[truth].tolist(), prediction=names[answer].tolist()
+        )
+        for recording, truth, answer in zip(dataset.held_out, truths, answers[0], strict=True)
+    }
+    return Evaluation(rows, {"recordings": len(truths), "frames": sum(map(len, truths))}, tables)
 
 
 def frame_labels(recording: Recording) -> Labels:
@@ -49,7 +68,7 @@ class FrameProbe:
         stride = math.ceil(sum(np.sum(x != UNLABELLED) for x in labels) / config.examples)
         frames = [np.flatnonzero(x != UNLABELLED)[::stride] for x in labels]
 
-        subjects = subject_indices(recordings)
+        subjects = group_indices(recordings)
         tuning = subjects < round(TUNING_SHARE * (subjects.max() + 1))
         fitting = ~tuning
         if not tuning.any():  # a single subject: there is nobody to hold out

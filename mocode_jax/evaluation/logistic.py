@@ -10,8 +10,6 @@ from jaxtyping import Array, Bool, Float, Int, Scalar
 
 from mocode_jax.ops.products import matmul
 
-MAX_ITERATIONS = 200
-TOLERANCE = 1e-2
 CURVATURE = 0.02
 """A typical p(1 − p). It shapes the preconditioner, and so the speed of the fit but not its result."""
 
@@ -31,12 +29,18 @@ class LogisticRegression:
     """
 
     def __init__(
-        self, features: Float[np.ndarray, "rows features"], labels: Int[np.ndarray, " rows"], classes: int
+        self,
+        features: Float[np.ndarray, "rows features"],
+        labels: Int[np.ndarray, " rows"],
+        classes: int,
+        tolerance: float = 1e-2,
+        iterations: int = 200,
     ) -> None:
+        self._limits = tolerance, iterations
         self._mean, deviation = features.mean(0, dtype=np.float64), features.std(0, dtype=np.float64)
         self._scale = np.where(deviation > 1e-6 * np.abs(self._mean), deviation, np.inf)
         standard = (features - self._mean.astype(np.float32)) / self._scale.astype(np.float32)
-        self._variances, self._axes = np.linalg.eigh((standard.T @ standard).astype(np.float64) / len(standard))
+        self._variances, self._axes = _principal_axes(standard)
         self._rotated, self._targets = (
             jnp.asarray(standard @ self._axes.astype(np.float32)),
             np.eye(classes)[labels],
@@ -46,9 +50,19 @@ class LogisticRegression:
         targets = self._targets if rows is None else self._targets * rows[:, None]
         stretch = (CURVATURE * self._variances.clip(0) + penalty) ** -0.5
         with jax.default_matmul_precision("highest"):  # a line search cannot work with an accelerator's rounding
-            weights, bias = _minimize(self._rotated, targets / targets.sum(), stretch, penalty)
+            weights, bias = _minimize(self._rotated, targets / targets.sum(), stretch, penalty, *self._limits)
         kernel = self._axes @ np.asarray(weights) / self._scale[:, None]
         return Linear(kernel.astype(np.float32), (np.asarray(bias) - self._mean @ kernel).astype(np.float32))
+
+
+def _principal_axes(
+    x: Float[np.ndarray, "rows features"],
+) -> tuple[Float[np.ndarray, " axes"], Float[np.ndarray, "features axes"]]:
+    """Variances and orthonormal axes. With few rows, only the space that they span: the optimum lies in it."""
+    if len(x) >= x.shape[1]:
+        return np.linalg.eigh((x.T @ x).astype(np.float64) / len(x))
+    axes, singular, _ = np.linalg.svd(x.T, full_matrices=False)
+    return singular**2 / len(x), axes
 
 
 @jax.jit
@@ -57,6 +71,8 @@ def _minimize(
     targets: Float[Array, "rows classes"],
     stretch: Float[Array, " features"],
     penalty: Scalar,
+    tolerance: Scalar,
+    iterations: Scalar,
 ) -> tuple[Float[Array, "features classes"], Float[Array, " classes"]]:
     def unpack(point: Array) -> tuple[Array, Array]:
         return point[:-1] * stretch[:, None], point[-1] * CURVATURE**-0.5
@@ -74,7 +90,7 @@ def _minimize(
 
     def unfinished(carry: tuple[Array, Any]) -> Array:
         count, gradient = (optax.tree.get(carry[1], name) for name in ("count", "grad"))
-        return (count == 0) | ((count < MAX_ITERATIONS) & (jnp.linalg.norm(gradient) > TOLERANCE))
+        return (count == 0) | ((count < iterations) & (jnp.linalg.norm(gradient) > tolerance))
 
     solver, start = optax.lbfgs(), jnp.zeros((features.shape[1] + 1, targets.shape[1]))
     return unpack(jax.lax.while_loop(unfinished, improve, (start, solver.init(start)))[0])

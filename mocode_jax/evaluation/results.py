@@ -3,14 +3,13 @@
 import csv
 import io
 import textwrap
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import msgspec
 
-from mocode_jax.data.recording import UNLABELLED
-from mocode_jax.evaluation.scores import Labels
-
 Scores = dict[str, float]
-HEADINGS = {"accuracy": "Accuracy", "macro_recall": "Recall", "edit": "Edit"}
+HEADINGS = {"accuracy": "Accuracy", "macro_recall": "Recall", "edit": "Edit", "without_copies": "No copies"}
 
 
 class Row(msgspec.Struct, frozen=True):
@@ -22,11 +21,18 @@ class Row(msgspec.Struct, frozen=True):
     """What tuning on the training subjects chose."""
 
 
+class Evaluation(NamedTuple):
+    rows: dict[str, Row]
+    counts: dict[str, int]
+    predictions: dict[str, str]
+    """CSV text by file stem."""
+
+
 class Results(msgspec.Struct, frozen=True):
     step: int
     split: str
-    recordings: int
-    frames: int
+    counts: dict[str, int]
+    """How much was scored."""
     features: dict[str, Row]
     published: dict[str, Scores]
     caveat: str
@@ -40,24 +46,21 @@ class Results(msgspec.Struct, frozen=True):
         if self.published:
             groups["published"] = self.published
         width = max(len(name) for rows in groups.values() for name in rows) + 2
+        counts = ", ".join(f"{count:,} {name}" for name, count in self.counts.items())
         lines = [
-            f"Step {self.step:,}, {self.split} split: {self.recordings:,} recordings, {self.frames:,} frames\n",
+            f"Step {self.step:,}, {self.split} split: {counts}\n",
             " " * (width + 2) + "".join(f"{HEADINGS.get(column, column.upper()):>10}" for column in columns),
         ]
         for title, rows in groups.items():
-            lines.append(title.replace("_", " ").capitalize())
+            lines.append(title[0].upper() + title[1:].replace("_", " "))
             for name, scores in rows.items():
                 cells = (f"{scores[column]:10.1f}" if column in scores else " " * 10 for column in columns)
                 lines.append(f"  {name:{width}}{''.join(cells)}".rstrip())
-        usage = ", ".join(f"{name.replace('_', ' ')} {value:.4g}" for name, value in self.usage.items())
-        return "\n".join([*lines, "", *textwrap.wrap(usage.capitalize()), *textwrap.wrap(self.caveat, 90)])
+        usage = ", ".join(f"{name.replace('_', ' ')} {round(value, 1)}" for name, value in self.usage.items())
+        return "\n".join([*lines, "", *textwrap.wrap(usage.capitalize(), 90), *textwrap.wrap(self.caveat, 90)])
 
 
-def predictions_csv(truth: Labels, prediction: Labels, classes: tuple[str, ...]) -> str:
-    names = {UNLABELLED: "", **dict(enumerate(classes))}
+def table_csv(**columns: Iterable[Any]) -> str:
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["frame", "label", "prediction"])
-    pairs = zip(truth.tolist(), prediction.tolist(), strict=True)
-    writer.writerows((frame, names[label], names[predicted]) for frame, (label, predicted) in enumerate(pairs))
+    csv.writer(text, lineterminator="\n").writerows([columns, *zip(*columns.values(), strict=True)])
     return text.getvalue()

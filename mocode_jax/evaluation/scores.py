@@ -1,4 +1,4 @@
-"""Scores of a segmentation, in per cent, as the action segmentation literature defines them."""
+"""Scores in per cent, as the action segmentation literature defines them."""
 
 from collections.abc import Sequence
 
@@ -32,12 +32,16 @@ def segmentation_scores(
     count = sum(len(true) + len(predicted) for true, predicted in segments)
     edits = [Levenshtein.normalized_similarity(t[:, 0].tolist(), p[:, 0].tolist()) for t, p in segments]
     scores = {
-        "accuracy": np.mean(truth == prediction),
-        "macro_recall": np.mean([np.mean(prediction[truth == label] == label) for label in np.unique(truth)]),
         "edit": np.mean(edits),
         **{f"f1@{k}": 2 * np.sum(overlaps >= k / 100) / count for k in OVERLAPS},
     }
-    return {name: 100 * float(score) for name, score in scores.items()}
+    return classification_scores(truth, prediction) | {name: 100 * float(score) for name, score in scores.items()}
+
+
+def classification_scores(truth: Labels, prediction: Labels) -> dict[str, float]:
+    """Accuracy, and the mean recall of the classes that occur."""
+    recalls = [np.mean(prediction[truth == label] == label) for label in np.unique(truth)]
+    return {"accuracy": 100 * float(np.mean(truth == prediction)), "macro_recall": 100 * float(np.mean(recalls))}
 
 
 def _segments(labels: Labels) -> Int[np.ndarray, "segments 3"]:

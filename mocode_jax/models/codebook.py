@@ -18,7 +18,8 @@ class Codebook:
         size: The number of codes.
         from_data: Start from latents of the training data, not from VQ-VAE's small uniform vectors.
         revive_after: Move a code onto a latent of the batch after this many unused steps; 0 never does.
-        groups: How many sets of recordings there are. Each gives one subset of the codes.
+        groups: How many groups of recordings, such as subjects, there are.
+        groups_per_set: Groups are dealt at random into sets of about this many. Each set gives one subset.
         epoch_steps: Steps between counts of the subsets; 0 leaves the codes unrestricted.
         coverage: A subset is the most used codes that together cover this share of its set's frames.
     """
@@ -27,22 +28,29 @@ class Codebook:
     from_data: bool = True
     revive_after: int = 100
     groups: int = 1
+    groups_per_set: int = 1
     epoch_steps: int = 0
     coverage: float = 0.99
+
+    @property
+    def sets(self) -> int:
+        return max(1, self.groups // self.groups_per_set)
 
     def start(
         self, latents: Float[Array, "batch time width"], batch: Batch, key: PRNGKeyArray
     ) -> tuple[Float[Array, "codes width"], Tree]:
         """The first vectors and statistics."""
+        key, deal_key = jax.random.split(key)
         if self.from_data:
             vectors = sample_latents(latents, batch, self.size, key)
         else:
             vectors = jax.random.uniform(key, (self.size, latents.shape[-1]), minval=-1, maxval=1) / self.size
         return vectors, {
             "steps": jnp.zeros((), jnp.int32),
+            "sets": jax.random.permutation(deal_key, self.groups) % self.sets,
             "idle": jnp.zeros(self.size, jnp.int32),
-            "counts": jnp.zeros((self.groups, self.size), jnp.float32),
-            "subsets": jnp.ones((self.groups, self.size), bool),
+            "counts": jnp.zeros((self.sets, self.size), jnp.float32),
+            "subsets": jnp.ones((self.sets, self.size), bool),
         }
 
     def allowed(self, statistics: Tree, batch: Batch, key: PRNGKeyArray) -> Bool[Array, "batch 1 codes"] | None:
@@ -50,7 +58,7 @@ class Codebook:
         if not self.epoch_steps:
             return None
         keys = jax.vmap(jax.random.fold_in, (None, 0))(key, batch.place)
-        drawn = jax.vmap(lambda key: jax.random.randint(key, (1,), 0, self.groups))(keys)
+        drawn = jax.vmap(lambda key: jax.random.randint(key, (1,), 0, self.sets))(keys)
         return statistics["subsets"][drawn]
 
     def maintain(
@@ -64,7 +72,8 @@ class Codebook:
         axis: AxisName,
     ) -> tuple[Float[Array, "codes width"], Tree, Metrics]:
         """Count one step's use. `codes` must be unrestricted, or subsets could only ever shrink."""
-        uses = jnp.zeros_like(statistics["counts"]).at[batch.group[:, None], codes].add(batch.valid * 1.0)
+        sets = statistics["sets"]
+        uses = jnp.zeros_like(statistics["counts"]).at[sets[batch.group][:, None], codes].add(batch.valid * 1.0)
         uses = jax.lax.psum(uses, axis)
         steps, counts, subsets = statistics["steps"] + 1, statistics["counts"], statistics["subsets"]
         if self.epoch_steps:
@@ -84,11 +93,11 @@ class Codebook:
             "codes_revived": dead.sum(),
             "subset_size": subsets.sum(1).mean(),
         }
-        return vectors, {"steps": steps, "idle": idle, "counts": counts, "subsets": subsets}, metrics
+        return vectors, {"steps": steps, "sets": sets, "idle": idle, "counts": counts, "subsets": subsets}, metrics
 
 
-def covering_codes(counts: Float[Array, "groups codes"], coverage: float) -> Bool[Array, "groups codes"]:
-    """Each group's fewest codes that cover `coverage` of its frames; all codes if it has no frames."""
+def covering_codes(counts: Float[Array, "sets codes"], coverage: float) -> Bool[Array, "sets codes"]:
+    """Each set's fewest codes that cover `coverage` of its frames; all codes if it has no frames."""
     order = jnp.argsort(-counts, axis=1)
     ranked = jnp.take_along_axis(counts, order, axis=1)
     total = counts.sum(1, keepdims=True)

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, Scalar
 
 from mocode_jax.batch import Batch
@@ -41,14 +40,6 @@ class Method(Protocol):
         self, variables: Variables, seen: Any, batch: Batch, key: PRNGKeyArray, axis: AxisName
     ) -> tuple[Variables, Metrics]:
         """Updates that follow the optimiser's and use no gradient. The same on every device."""
-
-    def embed(
-        self,
-        variables: Variables,
-        inputs: Float[np.ndarray, "time channels"],
-        valid: Bool[np.ndarray, " time"],
-    ) -> Float[np.ndarray | Array, "time width"]:
-        """The frozen features of one normalised recording, as probes read them."""
 
 
 def global_mean(values: Float[Array, "*shape"], valid: Bool[Array, "*#shape"], axis: AxisName) -> Scalar:

@@ -111,14 +111,6 @@ class MotionCode:
             chunks.append(codes)
         return np.concatenate(jax.device_get(chunks))[: len(inputs)]
 
-    def embed(
-        self,
-        variables: Variables,
-        inputs: Float[np.ndarray, "time channels"],
-        valid: Bool[np.ndarray, " time"],
-    ) -> Float[np.ndarray, "time width"]:
-        return np.asarray(variables.params["codebook"])[self.encode(variables, inputs, valid)]
-
     @partial(jax.jit, static_argnums=0)
     def _encode_chunk(
         self,

@@ -46,5 +46,5 @@ class Devices:
 
     def shard(self, batch: Batch) -> Batch:
         """`[batch, ...]` on the host to `[devices, batch / devices, ...]` on the devices."""
-        split = jax.tree.map(lambda x: x.reshape(len(self.devices), -1, *x.shape[1:]), batch)
+        split = jax.tree.map(lambda x: np.stack(np.split(x, len(self.devices))), batch)
         return jax.device_put(split, jax.NamedSharding(self._mesh, jax.P(AXIS)))

@@ -1,69 +1,55 @@
-"""From a config and training recordings to the method, its batches and its starting point."""
+"""What a config and its training data determine: the method, its batches and its starting point."""
 
 import math
-from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
-import msgspec
+import numpy as np
 
 from mocode_jax.batch import Batch
 from mocode_jax.configs.schema import Config
+from mocode_jax.data.clips import Clips, clip_batch
 from mocode_jax.data.crops import Crops
-from mocode_jax.data.recording import Recording
-from mocode_jax.data.splits import form_sets
+from mocode_jax.data.recording import Dataset
 from mocode_jax.data.summary import Summary
-from mocode_jax.models.autoencoder import Decoder, Encoder
-from mocode_jax.models.codebook import Codebook
 from mocode_jax.models.method import AxisName, Metrics, Variables
-from mocode_jax.models.motion_code import MotionCode, Weights
+from mocode_jax.training.methods import build_method
 from mocode_jax.training.step import State, make_optimizer, train_step
 
-START_FRAMES = 32_768
-"""About how much data a model may look at to initialise itself."""
-
-
-def build_method(config: Config, summary: Summary, groups: int = 1) -> MotionCode:
-    model, dtype = config.model, jnp.dtype(config.train.dtype)
-    epoch_steps = math.ceil(summary.frames / (config.train.batch * config.train.frames))
-    outputs = len((summary.targets or summary.inputs).mean)
-    return MotionCode(
-        Encoder(model.width, model.encoder_layers, model.heads, model.encoder_window, dtype),
-        Decoder(outputs, model.decoder_layers, model.heads, model.decoder_window, dtype),
-        Codebook(
-            size=model.codes,
-            from_data=model.codebook_start == "data",
-            revive_after=model.revive_after,
-            groups=groups,
-            epoch_steps=epoch_steps if model.restriction.enabled else 0,
-            coverage=model.restriction.coverage,
-        ),
-        Weights(**msgspec.structs.asdict(model.loss)),
-    )
+START_FRAMES, START_EXAMPLES = 32_768, 128
+"""The most data that a model may look at to initialise itself."""
 
 
 class Experiment:
-    """Everything that the config and the training recordings determine. It holds no mutable state."""
+    """It holds no mutable state, and keeps no hold on the held-out recordings."""
 
-    def __init__(self, config: Config, recordings: Sequence[Recording], summary: Summary) -> None:
-        self.config = config
-        groups = form_sets(recordings, config.model.restriction.subjects, config.seed)
-        self.method = build_method(config, summary, groups=int(groups.max()) + 1)
-        self._crops = Crops(recordings, summary, groups, config.train.frames, config.seed)
-        self._optimizer = make_optimizer(config.train)
-        self._start_key, self._train_key = jax.random.split(jax.random.key(config.seed))
+    def __init__(self, config: Config, dataset: Dataset, summary: Summary) -> None:
+        self.config, self.method = config, build_method(config, summary)
+        frames, seed = config.train.frames, config.seed
+        self._examples = (
+            Clips(dataset.train, summary.layout, frames, seed)
+            if summary.layout
+            else Crops(dataset.train, summary, frames, seed)
+        )
+        self._draw, self._optimizer = dataset.draw, make_optimizer(config.train)
+        self._start_key, self._train_key, self._data_key = jax.random.split(jax.random.key(seed), 3)
 
     def untrained(self) -> Variables:
-        sample = self._crops.batch(0, size=math.ceil(START_FRAMES / self.config.train.frames))
-        return jax.jit(self.method.start)(sample, self._start_key)
+        size = min(math.ceil(START_FRAMES / self.config.train.frames), START_EXAMPLES)
+        return jax.jit(self.method.start)(self._examples.batch(0, size), self._start_key)
 
     def start(self) -> State:
         variables = self.untrained()
         return State(jnp.zeros((), jnp.int32), variables, jax.jit(self._optimizer.init)(variables.params))
 
     def batch(self, step: int) -> Batch:
-        """The global batch of a step. Steps count from 1."""
-        return self._crops.batch(step, self.config.train.batch)
+        """The global batch of a step, counted from 1. It is left empty where the step draws its own data."""
+        size = self.config.train.batch
+        return clip_batch(np.zeros((size, 0, 0), np.float32)) if self._draw else self._examples.batch(step, size)
 
     def step(self, state: State, batch: Batch, axis: AxisName = ()) -> tuple[State, Metrics]:
+        if self._draw:
+            keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.fold_in(self._data_key, state.step), batch.place)
+            inputs = jax.vmap(self._draw)(keys)
+            batch = batch._replace(inputs=inputs, valid=jnp.ones(inputs.shape[:2], bool))
         return train_step(self.method, self._optimizer, self._train_key, state, batch, axis)

@@ -20,11 +20,18 @@ class State(NamedTuple):
 
 
 def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
-    """Clipped Adam, with a linear warm-up and then a cosine decay to zero."""
-    warmup = min(int(config.warmup * config.steps), config.steps - 1)
-    peak = config.learning_rate
-    schedule = optax.warmup_cosine_decay_schedule(peak / (warmup + 1), peak, warmup, config.steps)
-    return optax.chain(optax.clip_by_global_norm(config.clip), optax.adam(schedule))
+    """Adam, with a linear warm-up and then a cosine decay, a tenfold drop half way, or neither."""
+    peak, warmup = config.learning_rate, int(config.warmup * config.steps)
+    rest = config.steps - warmup
+    decay = {
+        "cosine": optax.cosine_decay_schedule(peak, rest),
+        "drop": optax.piecewise_constant_schedule(peak, {rest // 2: 0.1}),
+        "constant": optax.constant_schedule(peak),
+    }[config.schedule]
+    schedule = optax.join_schedules([lambda step: peak * (step + 1) / (warmup + 1), decay], [warmup])
+    return optax.chain(
+        optax.clip_by_global_norm(config.clip) if config.clip else optax.identity(), optax.adam(schedule)
+    )
 
 
 def train_step(

@@ -31,6 +31,7 @@ class Workdir:
         self.tensorboard = self.path / "tensorboard"
         self.probe = self.path / "probe.json"
         self.predictions = self.path / "predictions"
+        self.figures = self.path / "figures"
 
     def config(self) -> Config:
         if not self._config.exists():

@@ -1,0 +1,119 @@
+"""Learning from two views of each clip: MCAE, its multi-point form MCAE-MP, and their baselines."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, Scalar
+
+from mocode_jax.batch import Batch
+from mocode_jax.models.augmentation import two_views
+from mocode_jax.models.method import AxisName, Metrics, Tree, Variables, global_mean
+from mocode_jax.models.tracks import Training, uniform
+from mocode_jax.ops.products import matmul
+
+PLANES = {2: ((0, 1),), 3: ((0, 1), (1, 2), (0, 2))}
+TEMPERATURE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class TwoViews:
+    """A network for 2-D tracks, applied to every joint of every body in every plane, as a `Method`.
+
+    Attributes:
+        network: `MCAE` or a baseline: tracks to features and to losses per track.
+        layout: The bodies, joints and axes that a clip's channels stand for. An absent body is NaN.
+        weights: Of the network's losses, of `contrast` between clips, and of `track_contrast`.
+    """
+
+    network: Any
+    layout: tuple[int, int, int]
+    weights: Mapping[str, float]
+
+    def start(self, batch: Batch, key: PRNGKeyArray) -> Variables:
+        clips, present = self._bodies(batch.inputs)
+        tracks = project(clips[None])
+        noise = jnp.zeros((self.network.noise_size, *tracks.shape[2:]))
+        state = self.network.init(key, tracks, Training(self._per_track(present, views=1), noise, key, ()))
+        return Variables(state["params"], state.get("statistics", {}))
+
+    def loss(
+        self, variables: Variables, batch: Batch, key: PRNGKeyArray, axis: AxisName = ()
+    ) -> tuple[Scalar, tuple[Metrics, Tree]]:
+        """Losses are averaged over the present tracks and summed over planes."""
+        (clips, present), (bodies, joints, axes) = self._bodies(batch.inputs), self.layout
+        views_key, noise_key, shared_key = jax.random.split(key, 3)
+        tracks = project(two_views(clips, jnp.asarray(batch.place), len(clips) * jax.lax.psum(1, axis), views_key))
+        shape = (self.network.noise_size, len(PLANES[axes]), 2 * bodies * joints)
+        noise = jax.vmap(lambda i: uniform(2)(jax.random.fold_in(noise_key, i), shape), out_axes=-1)(batch.place)
+        counted = self._per_track(present, views=2)
+        training = Training(counted, noise.reshape(shape[0], *tracks.shape[2:]), shared_key, axis)
+        (features, losses), state = self.network.apply(variables._asdict(), tracks, training, mutable="statistics")
+
+        terms = {name: global_mean(loss.sum(0), counted, axis) for name, loss in losses.items()}
+        first, second = self._pool(features, present)
+        terms["contrast"] = contrast(first, second, present.any(0), axis)
+        if self.weights.get("track_contrast"):
+            per_plane = jax.vmap(partial(contrast, present=self._per_track(present, views=1), axis=axis), 1)
+            terms["track_contrast"] = per_plane(*jnp.split(features, 2, axis=-1)).sum()
+        loss = jnp.stack([self.weights[name] * term for name, term in terms.items()]).sum()
+        return loss, ({f"loss_{name}": term for name, term in terms.items()}, state.get("statistics", {}))
+
+    def maintain(
+        self, variables: Variables, seen: Tree, batch: Batch, key: PRNGKeyArray, axis: AxisName = ()
+    ) -> tuple[Variables, Metrics]:
+        return variables._replace(statistics=seen), {}
+
+    @partial(jax.jit, static_argnums=0)
+    def embed(
+        self, variables: Variables, inputs: Float[Array | np.ndarray, "batch frames channels"]
+    ) -> Float[Array, "batch features"]:
+        """Features with no noise or augmentation: joined over planes and joints, averaged over bodies."""
+        clips, present = self._bodies(inputs)
+        features, _ = self.network.apply(variables._asdict(), project(clips[None]), None)
+        return self._pool(features, present)[0].T
+
+    def _bodies(
+        self, inputs: Float[Array | np.ndarray, "batch frames channels"]
+    ) -> tuple[Float[Array, "batch frames bodies joints axes"], Bool[Array, "bodies batch"]]:
+        clips = jnp.reshape(inputs, (*inputs.shape[:2], *self.layout))
+        absent = jnp.isnan(clips[:, :1, :, :1, :1])
+        return jnp.where(absent, 0, clips), ~absent[:, 0, :, 0, 0].T
+
+    def _per_track(self, present: Bool[Array, "bodies batch"], views: int) -> Bool[Array, " tracks"]:
+        return jnp.broadcast_to(present[:, None], (views, *self.layout[:2], present.shape[1])).ravel()
+
+    def _pool(
+        self, features: Float[Array, "width planes tracks"], present: Bool[Array, "bodies batch"]
+    ) -> Float[Array, "views features batch"]:
+        size = present.shape[1]
+        features = features.reshape(len(features) * features.shape[1], -1, *self.layout[:2], size)
+        shares = present / jnp.maximum(present.sum(0, keepdims=True), 1)
+        pooled = (features * shares[None, None, :, None]).sum(2).swapaxes(0, 1)
+        return pooled.reshape(len(pooled), -1, size)
+
+
+def project(clips: Float[Array, "views batch frames bodies joints axes"]) -> Float[Array, "2 frames planes tracks"]:
+    """Each joint's path in each coordinate plane. Tracks run over views, bodies, joints and the batch."""
+    frames, axes = clips.shape[2], clips.shape[-1]
+    coordinates = clips.transpose(5, 2, 0, 3, 4, 1).reshape(axes, frames, -1)
+    return jnp.stack([jnp.stack([coordinates[i], coordinates[j]]) for i, j in PLANES[axes]], axis=2)
+
+
+def contrast(
+    first: Float[Array, "features batch"],
+    second: Float[Array, "features batch"],
+    present: Bool[Array, " batch"],
+    axis: AxisName = (),
+) -> Scalar:
+    """The cross-entropy of finding each first view's partner among the second views of all devices."""
+    first, second = (x * jax.lax.rsqrt(jnp.square(x).sum(0, keepdims=True) + 1e-12) for x in (first, second))
+    first /= TEMPERATURE
+    logits = matmul(first.T, jax.lax.all_gather(second, axis, axis=1, tiled=True))
+    # Cosines are bounded, so the exponential cannot overflow and needs no shift.
+    odds = jnp.where(jax.lax.all_gather(present, axis, tiled=True)[None], jnp.exp(logits), 0)
+    return global_mean(jnp.log(odds.sum(1)) - (first * second).sum(0), present, axis)

@@ -1,0 +1,30 @@
+"""Settings that speed up XLA on a CPU. They change the whole process, so only commands apply them.
+
+Call both before JAX first computes anything.
+"""
+
+import ctypes
+import os
+import platform
+
+M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
+
+
+def keep_freed_memory() -> None:
+    """Tell glibc to reuse freed memory.
+
+    XLA frees its scratch space after every step. By default glibc hands it back to the kernel, and the
+    next step pays a page fault for every 4 kB.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        for option, value in ((M_TRIM_THRESHOLD, -1), (M_MMAP_MAX, 0), (M_ARENA_MAX, 1)):
+            libc.mallopt(option, value)
+
+
+def compile_small_loops() -> None:
+    """Have XLA make one kernel of each loop over little data. On a CPU, every random draw is such a loop."""
+    flags = os.environ.get("XLA_FLAGS", "")
+    if "xla_backend_extra_options" not in flags:
+        option = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000"
+        os.environ["XLA_FLAGS"] = f"{flags} {option}".strip()
