@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 from mocode_jax.configs.loading import PATH_KEYS, flatten, load_config, resolve
 from mocode_jax.data.catalog import load_dataset
@@ -85,8 +86,8 @@ def figures(workdir: str | Path, overrides: Overrides = None) -> list[Path]:
     if flatten(directory.config())["model.name"] != "mcae":
         raise MocodeError(f"{directory.path} is not an MCAE run, so it has no capsules to draw.")
     model, dataset = _reopen(directory, overrides)
-    stride = max(1, len(dataset.held_out) // 101)
-    drawn = capsule_figures(model.method, model.variables, model.inputs(dataset.held_out[::stride]))
+    sample = np.random.default_rng(0).permutation(len(dataset.held_out))[:100].tolist()
+    drawn = capsule_figures(model.method, model.variables, model.inputs([dataset.held_out[i] for i in sample]))
     directory.figures.mkdir(exist_ok=True)
     for stem, figure in drawn.items():
         figure.savefig(directory.figures / f"{stem}.png", dpi=110)

@@ -34,7 +34,6 @@ def shift_response(network: MCAE, variables: Variables, tracks: Float[np.ndarray
     shifts = np.concatenate([np.zeros((1, 2)), *(step * np.eye(2) for step in (-0.2, -0.1, 0.1, 0.2))])
     capsules = explain(network, variables, tracks[:, :, None] + shifts.T[:, None, :, None])  # one plane per shift
     strongest = np.argsort(-capsules.presence[:, 0], axis=0)[:STRONGEST]
-    translations = np.take_along_axis(
-        np.array([capsules.pose.x, capsules.pose.y]).transpose(2, 0, 1, 3), strongest[None, None], axis=2
-    )
+    translations = np.stack([capsules.pose.x, capsules.pose.y]).transpose(2, 0, 1, 3)
+    translations = np.take_along_axis(translations, strongest[None, None], axis=2)
     return ShiftResponse(shifts, translations - translations[0])

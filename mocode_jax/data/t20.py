@@ -2,6 +2,7 @@
 
 import zipfile
 from functools import partial
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -30,7 +31,7 @@ def load_t20(config: T20Config, frames: int) -> Dataset:
     """Scores are on the file `source` if the test split has one, and otherwise on further generated clips."""
     train = _generate("train", 0, config.count, frames)
     if config.source and config.split == "test":
-        held_out, scored = _read(config.source, frames), config.source
+        held_out, scored = _read(config.source, frames), Path(config.source).name
     else:
         held_out = _generate(config.split, 1 + (config.split == "test"), config.count, frames)
         scored = "generated trajectories"
