@@ -23,7 +23,7 @@ from mocode_jax.training.checkpoints import open_checkpoints
 from mocode_jax.training.devices import Devices
 from mocode_jax.training.experiment import Experiment
 from mocode_jax.training.methods import build_method
-from mocode_jax.training.workdir import Workdir, write_json, write_whole
+from mocode_jax.training.workdir import Workdir, write_json
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +35,7 @@ def train(config: str | Path, workdir: str | Path, overrides: Overrides = None) 
     settings, directory = load_config(config, overrides), Workdir(workdir)
     devices = Devices(settings.train.batch)
     directory.check_config(settings)  # before the data, which may take a while
+    settings = directory.with_stored_paths(settings)
     dataset = load_dataset(settings)
     summary = summarize(dataset)
     with directory.claim(settings, summary):
@@ -70,10 +71,11 @@ def probe(workdir: str | Path, overrides: Overrides = None) -> Results:
     )
     published = {name: dict(scores) for name, scores in dataset.published.items()}
     usage = model.usage(dataset.held_out)
-    results = Results(model.step, config.data.split, counts, rows, published, dataset.caveat, usage)
-    directory.predictions.mkdir(exist_ok=True)
-    for stem, table in predictions.items():
-        write_whole(directory.predictions / f"{stem}.csv", table)
+    chosen = {key: value for key, value in flatten(config).items() if key.startswith(("data.source", "probe."))}
+    results = Results(
+        model.step, config.data.split, chosen, counts, rows, published, dataset.caveat, usage, list(predictions)
+    )
+    directory.write_predictions(predictions)
     write_json(directory.probe, results)
     return results
 

@@ -5,10 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import pytest
 from tiny import MOTION_CODE, arguments, contents, write_hugadb
 
 from mocode_jax.cli import main
+from mocode_jax.training.workdir import Workdir
 
 ROOT = Path(__file__).parents[1]
 
@@ -52,15 +54,7 @@ def test_probe_shows_baselines_and_writes_the_decoded_labels(home, monkeypatch, 
     monkeypatch.chdir(home)
     assert main(["probe"]) == 0
     table = capsys.readouterr().out
-    for words in (
-        "trained model",
-        "untrained model",
-        "raw inputs",
-        "Decoded",
-        "Per frame",
-        "87.5",
-        "F1@25",
-    ):
+    for words in ("trained model", "untrained model", "raw inputs", "Decoded", "Per frame", "87.5", "364", "F1@25"):
         assert words in table
     results = json.loads((home / "runs/one/probe.json").read_text())
     (file,) = (home / "runs/one/predictions").iterdir()
@@ -107,7 +101,26 @@ def test_a_moved_source_is_the_same_run(home, tmp_path):
     run = shutil.copytree(home / "runs" / "one", tmp_path / "run")
     archive = shutil.make_archive(tmp_path / "download", "zip", home / "source")
     assert main(train(archive, run)) == 0
+    assert main(train("", run)) == 0
     assert json.loads((run / "config.json").read_text())["data"]["source"] == archive
+
+
+def test_running_out_of_memory_is_one_message_and_leaves_the_directory_usable(home, tmp_path, monkeypatch, refused):
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            "mocode_jax.training.experiment.Experiment.start", lambda _: jax.numpy.zeros((2**25, 2**25)).item(0)
+        )
+        assert "out of memory" in refused(train(home / "source", tmp_path, "train.batch=4096"))
+    assert main(train(home / "source", tmp_path)) == 0
+
+
+def test_a_new_probe_removes_only_its_own_stale_predictions(tmp_path):
+    workdir = Workdir(tmp_path)
+    workdir.write_predictions({"old": "", "kept": ""})
+    workdir.probe.write_text('{"predictions": ["old", "kept"]}')
+    (workdir.predictions / "mine.csv").touch()
+    workdir.write_predictions({"kept": "", "new": ""})
+    assert sorted(file.stem for file in workdir.predictions.iterdir()) == ["kept", "mine", "new"]
 
 
 def test_probe_refuses_what_would_mislead(home, tmp_path, refused):

@@ -60,10 +60,7 @@ def test_subsets_start_in_the_second_epoch_and_hold_revived_codes_until_the_next
 
 
 def test_an_examples_subset_depends_on_its_global_index_alone():
-    codebook, statistics = (
-        Codebook(size=3, groups=3, epoch_steps=1),
-        {"subsets": jax.numpy.eye(3, dtype=bool)},
-    )
+    codebook, statistics = (Codebook(size=3, groups=3, epoch_steps=1), {"subsets": jax.numpy.eye(3, dtype=bool)})
     whole = codebook.allowed(statistics, BATCH._replace(place=np.arange(40)), KEY)
     np.testing.assert_array_equal(
         codebook.allowed(statistics, BATCH._replace(place=np.arange(30, 40)), KEY), whole[30:]

@@ -20,9 +20,10 @@ def test_a_preset_says_what_it_is_for_round_trips_and_is_documented(name):
 def test_overrides_take_their_type_from_the_schema(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     words = "train.steps=1e3 train.learning_rate=1e-4 model.restriction.enabled=False data.source=2024 data.version=1"
-    config = load_config("hugadb_small", parse_overrides([*words.split(), "train.dtype=BFloat16"]))
+    config = load_config("hugadb_small", parse_overrides([*words.split(), "train.dtype=BFloat16", "seed=1_0"]))
     assert (config.train.steps, config.train.learning_rate, config.train.dtype) == (1000, 1e-4, "bfloat16")
     assert (config.model.restriction.enabled, config.data.version) == (False, "1")
+    assert config.seed == 10
     assert config.data.source == str(tmp_path / "2024")
 
 
@@ -30,6 +31,7 @@ def test_overrides_take_their_type_from_the_schema(tmp_path, monkeypatch):
     ("word", "message"),
     [
         ("train.stpes=3", "unknown key train.stpes. Did you mean train.steps?"),
+        ("train.lr=1", "Did you mean train.learning_rate?"),
         ("steps=3", "Did you mean train.steps?"),
         ("model.learning_rate=3", "Did you mean train.learning_rate?"),
         ("train.steps=0", "train.steps=0 is not possible. Expected int >= 1"),
@@ -40,7 +42,7 @@ def test_overrides_take_their_type_from_the_schema(tmp_path, monkeypatch):
         ("train.frames=1000000000", "must be at most 16,777,216"),
         ("model.heads=5", "model.width=32 must be a multiple of model.heads=5"),
         ("data.name=hugabd", "data.name=hugabd is not possible. Choose from gait, hugadb"),
-        ("model.name=mcae", "unknown key model.width"),
+        ("model.name=mcae", "unknown key model.width with model.name=mcae"),
         ("train.steps", "Write key=value"),
     ],
 )
@@ -67,11 +69,7 @@ def test_files_are_read_and_their_mistakes_named(tmp_path):
     file = tmp_path / "mine.toml"
     file.write_bytes(b'\xef\xbb\xbf[data]\r\nname = "gait"\r\n[model]\r\nwidth = 16\r\n')
     assert load_config(file).model.width == 16
-    for text, message in [
-        ("[data", "not TOML"),
-        ("", "data.name is not set"),
-        ('data.name="gait"\nsede=1', "seed"),
-    ]:
+    for text, message in [("[data", "not TOML"), ("", "data.name is not set"), ('data.name="gait"\nsede=1', "seed")]:
         file.write_text(text)
         with pytest.raises(MocodeError, match=rf"mine\.toml.*{message}"):
             load_config(file)

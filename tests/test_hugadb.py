@@ -30,6 +30,7 @@ SAVED_AS = {
     "a title": "Gait, session 3\n" + TEXT,
     "no comments": TEXT.split("\n", 3)[3],
     "no last newline": TEXT.rstrip(),
+    "a column of notes": "".join(f"{line}\tnote\n" for line in TEXT.splitlines()),
     "columns reversed": "\n".join("\t".join(line.split("\t")[::-1]) for line in TEXT.splitlines()[3:]),
 }
 
@@ -76,9 +77,10 @@ def test_a_cut_file_is_refused_or_gives_whole_true_rows(length):
         (TEXT.replace("\t1\n", "\tnan\n"), "line 5 has 'nan'"),
         (TEXT.replace("\t1\n", "\t1.5\n"), "line 5 has '1.5'"),
         (TEXT.replace("gyro_lt_z", "other"), "gyro_lt_z"),
+        (TEXT.replace(f"\n{TABLE[1, 0]}\t", "\n#N/A\t"), "line 6 has '#N/A'"),
         ("", "names the columns"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_damage_is_named(text, message):
     with pytest.raises(MocodeError, match=message):

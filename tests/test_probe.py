@@ -27,8 +27,7 @@ def test_logistic_regression_equals_scikit_learn(penalty):
     )
     kernel, bias = LogisticRegression(x, labels, 3).fit(penalty)
     theirs = pipeline.make_pipeline(
-        preprocessing.StandardScaler(),
-        linear_model.LogisticRegression(C=1 / (penalty * 600), tol=1e-8, max_iter=1000),
+        preprocessing.StandardScaler(), linear_model.LogisticRegression(C=1 / (penalty * 600), tol=1e-8, max_iter=1000)
     ).fit(x.astype(float), labels)
     odds = np.exp(x @ kernel + bias)
     np.testing.assert_allclose(odds / odds.sum(1, keepdims=True), theirs.predict_proba(x.astype(float)), atol=0.01)

@@ -77,6 +77,14 @@ def test_a_cut_ntu_file_is_refused(length):
         read_skeletons(NTU_TEXT[:length].encode())
 
 
+@pytest.mark.parametrize("start", ["", "-1.#IND ", "# "])
+def test_a_damaged_ntu_joint_is_refused(start):
+    lines = NTU_TEXT.splitlines()
+    lines[8] = start + lines[8].split(" ", 1)[1]
+    with pytest.raises(MocodeError):
+        read_skeletons("\n".join(lines).encode())
+
+
 def test_ntu_protocols(tmp_path):
     clips = a, b, c, d, e = (
         "S001C001P001R001A001",

@@ -30,9 +30,7 @@ def finished(tmp_path_factory):
 def spoil_step(monkeypatch, spoiled, change):
     batch = Experiment.batch
     monkeypatch.setattr(
-        Experiment,
-        "batch",
-        lambda self, step: (change if step == spoiled else lambda b: b)(batch(self, step)),
+        Experiment, "batch", lambda self, step: (change if step == spoiled else lambda b: b)(batch(self, step))
     )
 
 
@@ -146,8 +144,5 @@ def test_learning_rates(schedule, expected):
 
 def test_two_jobs_cannot_share_a_directory(finished):
     workdir = Workdir(finished)
-    with (
-        workdir.claim(workdir.config(), workdir.summary()),
-        pytest.raises(mc.MocodeError, match="Another job"),
-    ):
+    with workdir.claim(workdir.config(), workdir.summary()), pytest.raises(mc.MocodeError, match="Another job"):
         mc.train("demo", finished, GAIT)

@@ -1,6 +1,7 @@
 """From a preset or a TOML file, and `key=value` overrides, to a checked `Config`."""
 
 import difflib
+import os
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -15,6 +16,7 @@ from mocode_jax.configs.schema import Config
 from mocode_jax.errors import MocodeError
 
 PATH_KEYS = ("data.source", "data.cache")
+NICKNAMES = {"lr": "learning_rate", "epochs": "steps"}
 
 
 def presets() -> list[str]:
@@ -57,11 +59,15 @@ def resolve(settings: Mapping[str, Any], origin: str) -> Config:
     nested: dict[str, Any] = {}
     for key, value in settings.items():
         if key not in known:
-            raise MocodeError(f"{origin}: unknown key {key}.{_suggestion(key, known)}")
+            section = key.partition(".")[0]
+            chosen = f" with {section}.name={known[f'{section}.name'].values[0]}" if f"{section}.name" in known else ""
+            raise MocodeError(f"{origin}: unknown key {key}{chosen}.{_suggestion(key, known)}")
         if key in PATH_KEYS and value and isinstance(value, str | Path):
-            value = str(Path(value).expanduser().absolute())
+            value = str(absolute_path(value))
         elif isinstance(known[key], inspect.LiteralType):
             value = _choice(key, str(value), known[key].values, origin)
+        elif isinstance(value, str) and re.fullmatch(r"\d+(_\d+)+", value):
+            value = value.replace("_", "")
         *sections, last = key.split(".")
         table = nested
         for section in sections:
@@ -77,6 +83,10 @@ def resolve(settings: Mapping[str, Any], origin: str) -> Config:
         if key in settings:
             reason = f"{key}={settings[key]} is not possible. {reason.split(', got ')[0].replace('`', '')}"
         raise MocodeError(f"{origin}: {reason}.") from None
+
+
+def absolute_path(path: str | Path) -> Path:
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (`Path.expanduser` raises on "~typo")
 
 
 def flatten(table: Mapping[str, Any] | Config, prefix: str = "") -> dict[str, Any]:
@@ -113,6 +123,7 @@ def _choice(key: str, value: str, choices: Iterable[str], origin: str) -> str:
 
 def _suggestion(word: str, known: Iterable[str]) -> str:
     """The nearest known word, also when only the section is missing or wrong."""
-    same_ending = [key for key in known if key.split(".")[-1] == word.lower().split(".")[-1]]
+    ending = word.lower().split(".")[-1]
+    same_ending = [key for key in known if key.split(".")[-1] == NICKNAMES.get(ending, ending)]
     nearest = same_ending or difflib.get_close_matches(word.lower(), list(known), n=1, cutoff=0.4)
     return f" Did you mean {nearest[0]}?" if nearest else ""

@@ -9,7 +9,7 @@ import tensorflow_datasets as tfds
 
 from mocode_jax.configs.schema import HugadbConfig
 from mocode_jax.data.hugadb_file import CHANNELS, CLASSES, read_hugadb
-from mocode_jax.data.prepared import SourceBuilder, prepare
+from mocode_jax.data.prepared import SourceBuilder, completeness, prepare
 from mocode_jax.data.recording import Dataset, Recording
 from mocode_jax.data.splits import split_subjects
 from mocode_jax.errors import MocodeError
@@ -72,4 +72,5 @@ def load_hugadb(config: HugadbConfig) -> Dataset:
         if example["version"] == version
     ]
     train, held_out = split_subjects(recordings, config.split, TEST_SUBJECTS, VALIDATION_SUBJECTS)
-    return Dataset(train, held_out, CLASSES, PUBLISHED, CAVEAT)
+    note = completeness(config.source, len(recordings), 364) if version == 2 else "This is version 1. "
+    return Dataset(train, held_out, CLASSES, PUBLISHED, note + CAVEAT)

@@ -30,6 +30,7 @@ CLASSES = (
 """Activities 1 to 12."""
 
 _SEPARATORS = str.maketrans("\t,;|\"'", "      ")
+_WHOLE = re.compile(r"[+-]?[0-9]{1,18}(\.0*)?")
 _FIX = "Restore the file from the download."
 
 
@@ -37,7 +38,7 @@ def read_hugadb(content: bytes) -> tuple[Int[np.ndarray, "time 36"], Int[np.ndar
     """The inertial channels, clipped to the sensors' 16 bits, and each frame's index into `CLASSES`."""
     text = content.decode("utf-8-sig", errors="replace")
     lines = enumerate(text.translate(_SEPARATORS).splitlines(), start=1)
-    rows = ((number, line) for number, line in lines if line.strip() and not line.lstrip().startswith("#"))
+    rows = ((number, line) for number, line in lines if line.strip())
     header = next((names for _, line in rows if CHANNELS[0] in (names := line.lower().split())), None)
     if header is None:
         raise MocodeError(f"no line of UTF-8 text names the columns ({CHANNELS[0]}, ...). {_FIX}")
@@ -47,7 +48,7 @@ def read_hugadb(content: bytes) -> tuple[Int[np.ndarray, "time 36"], Int[np.ndar
     if not body:
         raise MocodeError(f"there are no frames below the header. {_FIX}")
 
-    table = _table(body, len(header))
+    table = _table(body, header)
     activity = table[:, header.index("act")]
     if (unknown := np.flatnonzero((activity < 1) | (activity > len(CLASSES)))).size:
         raise MocodeError(f"line {body[unknown[0]][0]} has activity {activity[unknown[0]]:g}, not 1 to 12. {_FIX}")
@@ -57,9 +58,12 @@ def read_hugadb(content: bytes) -> tuple[Int[np.ndarray, "time 36"], Int[np.ndar
     return values.clip(-(2**15), 2**15 - 1).astype(np.int16), activity.astype(np.int8) - 1
 
 
-def _table(body: list[tuple[int, str]], columns: int) -> np.ndarray:
+def _table(body: list[tuple[int, str]], header: list[str]) -> np.ndarray:
+    """The rows as numbers. A column that the user added may hold anything, and reads as zeros."""
+    columns, ours = len(header), {*CHANNELS, "emg_r", "emg_l", "act"}
+    added = {i: lambda _: 0 for i, name in enumerate(header) if name not in ours}
     try:
-        table = np.loadtxt([line for _, line in body], ndmin=2, comments=None)
+        table = np.loadtxt([line for _, line in body], ndmin=2, comments=None, converters=added)
         if table.shape[1] == columns and np.isfinite(table).all() and (table == table.round()).all():
             return table
     except ValueError:
@@ -68,6 +72,6 @@ def _table(body: list[tuple[int, str]], columns: int) -> np.ndarray:
         if len(fields := line.split()) != columns:
             problem = "the file is cut off" if number == body[-1][0] and len(fields) < columns else "a row is damaged"
             raise MocodeError(f"{problem}: line {number} has {len(fields)} values for {columns} columns. {_FIX}")
-        if wrong := [field for field in fields if not re.fullmatch(r"[+-]?[0-9]{1,18}(\.0*)?", field)]:
+        if wrong := [field for i, field in enumerate(fields) if i not in added and not _WHOLE.fullmatch(field)]:
             raise MocodeError(f"line {number} has {wrong[0][:20]!r} where a whole number belongs. {_FIX}")
     raise MocodeError(f"the rows are not a table of whole numbers. {_FIX}")

@@ -11,9 +11,8 @@ import tensorflow_datasets as tfds
 
 from mocode_jax.configs.schema import NtuConfig
 from mocode_jax.data.ntu_file import BODIES, JOINTS, read_skeletons
-from mocode_jax.data.prepared import SourceBuilder, prepare
+from mocode_jax.data.prepared import SourceBuilder, completeness, prepare
 from mocode_jax.data.recording import KINECT_TORSO, Dataset, Layout, Recording, clip_recording
-from mocode_jax.data.source import Source
 from mocode_jax.data.splits import TUNING_SHARE
 from mocode_jax.errors import MocodeError
 
@@ -31,7 +30,12 @@ PUBLISHED = {  # linear and 1-NN
     ("120", "subject"): (52.8, 42.3),
     ("120", "setup"): (54.7, 46.1),
 }
-SKIP_LISTS = re.compile(r".*samples_with_missing_skeletons\.txt", re.IGNORECASE)
+SKIP_LISTS = "*samples_with_missing_skeletons.txt"
+MAKERS_LISTS = {
+    60: "NTU_RGBD_samples_with_missing_skeletons.txt",
+    120: "NTU_RGBD120_samples_with_missing_skeletons.txt",
+}
+CLIPS = {60: 56_880, 120: 114_480}
 NOBODY = "nobody was tracked"
 
 
@@ -86,7 +90,8 @@ def load_ntu(config: NtuConfig) -> Dataset:
     index = [{**x, "values": None, "row": row, "name": x["name"].decode().upper()} for row, x in enumerate(examples)]
     if actions == 120 and not (min(x["action"] for x in index) <= 60 < max(x["action"] for x in index)):
         raise MocodeError(f"NTU 120 needs both skeleton archives, of setups 1–17 and 18–32, in {config.source}.")
-    clips = _usable(sorted((x for x in index if 1 <= x["action"] <= actions), key=lambda x: x["name"]), config.source)
+    index = sorted((x for x in index if 1 <= x["action"] <= actions), key=lambda x: x["name"])
+    clips = _usable(index, Path(config.source), actions)
 
     def trains(x: dict[str, Any]) -> bool:
         rules = {"subject": x["subject"] in TRAINING_PERFORMERS, "view": x["camera"] != 1, "setup": x["setup"] % 2 == 0}
@@ -103,25 +108,27 @@ def load_ntu(config: NtuConfig) -> Dataset:
         StoredClips(examples, [x["row"] for x in held_out]),
         tuple(f"A{action:03}" for action in range(1, actions + 1)),
         {"MCAE-MP, linear": {"accuracy": linear}, "MCAE-MP, 1-NN": {"accuracy": nearest}},
-        "Published scores are on the test split, at the checkpoint that scored best there.",
+        completeness(config.source, len(index), CLIPS[actions])
+        + "Published scores are on the test split, at the checkpoint that scored best there.",
     )
 
 
-def _usable(clips: list[dict[str, Any]], source: str) -> list[dict[str, Any]]:
+def _usable(clips: list[dict[str, Any]], source: Path, actions: int) -> list[dict[str, Any]]:
     """Leave out the clips on the makers' lists and those with nobody in them. Refuse any that is damaged."""
-    lists = b"\n".join(content for _, content in Source(Path(source), SKIP_LISTS, re.compile("")).files())
-    listed = set(lists.decode("utf-8-sig", errors="replace").upper().replace(".SKELETON", "").split())
+    folder = source if source.is_dir() else source.parent
+    lists = {file.name: file.read_text("utf-8-sig", errors="replace") for file in folder.glob(SKIP_LISTS)}
+    listed = set(" ".join(lists.values()).upper().replace(".SKELETON", "").split())
     unlisted = [x for x in clips if x["name"] not in listed]
     if lists:
-        log.info("Left out %d clips that the lists of missing skeletons name", len(clips) - len(unlisted))
-    else:
-        log.warning("%s has no *samples_with_missing_skeletons.txt; published results leave those out", source)
+        log.info("Left out %d clips that are named in %s", len(clips) - len(unlisted), ", ".join(lists))
+    if MAKERS_LISTS[actions] not in lists:
+        log.warning("%s is not in %s. Published results leave out the clips on it", MAKERS_LISTS[actions], folder)
     if damaged := [
         f"{x['name']} ({x['problem'].decode()})" for x in unlisted if x["problem"].decode() not in ("", NOBODY)
     ]:
         raise MocodeError(
             f"Damaged clips in {source}: {'; '.join(damaged)}. Restore them from the download, or put their "
-            "names in a file my_samples_with_missing_skeletons.txt in that folder."
+            f"names in a file my_samples_with_missing_skeletons.txt in {folder}."
         )
     if empty := [x["name"] for x in unlisted if x["problem"]]:
         log.warning("Left out because %s: %s", NOBODY, ", ".join(empty))

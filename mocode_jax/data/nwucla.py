@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from mocode_jax.configs.schema import NwuclaConfig
-from mocode_jax.data.prepared import SourceBuilder, prepare
+from mocode_jax.data.prepared import SourceBuilder, completeness, prepare
 from mocode_jax.data.recording import KINECT_TORSO, Dataset, Layout, clip_recording
 from mocode_jax.errors import MocodeError
 
@@ -74,4 +74,4 @@ def load_nwucla(config: NwuclaConfig) -> Dataset:
     ]
     held = 3 if config.split == "test" else 2
     train, held_out = [clip for view, clip in clips if view < held], [clip for view, clip in clips if view == held]
-    return Dataset(train, held_out, CLASSES, PUBLISHED, CAVEAT)
+    return Dataset(train, held_out, CLASSES, PUBLISHED, completeness(config.source, len(clips), 1484) + CAVEAT)

@@ -14,6 +14,7 @@ import numpy as np
 import tensorflow_datasets as tfds
 from filelock import FileLock
 
+from mocode_jax.configs.loading import absolute_path
 from mocode_jax.data.source import Source
 from mocode_jax.errors import MocodeError
 
@@ -62,7 +63,7 @@ class SourceBuilder(tfds.core.GeneratorBasedBuilder):
         if name is None:
             raise MocodeError(
                 f"{source.path} holds no file named like {self.EXAMPLE}. "
-                "Set data.source to the downloaded archive, or to the folder that it unpacks to."
+                "Set data.source to the archive or folder that holds them. Unpack an archive that holds archives."
             )
 
 
@@ -74,10 +75,10 @@ def prepare(builder_class: type[SourceBuilder], source: str, cache: str) -> Sequ
             "Then add data.source=PATH, giving the archive or its folder."
         )
     files = Source(Path(source), builder_class.PATTERN, builder_class.ARCHIVES)
-    root = Path(cache or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets").expanduser() / "mocode_jax"
+    root = absolute_path(cache or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets") / "mocode_jax"
     directory = root / files.fingerprint()[:32]
-    root.mkdir(parents=True, exist_ok=True)
-    with FileLock(root / ".lock"):  # the jobs of a sweep may all arrive at once
+    directory.mkdir(parents=True, exist_ok=True)
+    with FileLock(directory / ".lock"):  # the jobs of a sweep may all arrive at once
         builder = builder_class(source=files.path, data_dir=directory, file_format="array_record")
         if not builder.is_prepared():
             log.info("Preparing %s in %s", source, directory)
@@ -86,3 +87,11 @@ def prepare(builder_class: type[SourceBuilder], source: str, cache: str) -> Sequ
             with contextlib.redirect_stdout(io.StringIO()):
                 builder.download_and_prepare(download_config=download)
     return builder.as_data_source(split="full")
+
+
+def completeness(source: str, found: int, published: int) -> str:
+    """A sentence for the caveat, and a warning, if the source is not the published dataset. Otherwise empty."""
+    if found == published:
+        return ""
+    log.warning(sentence := f"{source} has {found:,} recordings where the published dataset has {published:,}.")
+    return f"{sentence} "

@@ -54,7 +54,8 @@ class Source:
             raise MocodeError(f"{self.path} does not exist. Set data.source to the dataset's folder or archive.")
         if self.path.is_file():
             return [self.path]
-        found = (Path(folder, name) for folder, _, names in os.walk(self.path, followlinks=True) for name in names)
+        walk = os.walk(self.path, onerror=_reraise, followlinks=True)
+        found = (Path(folder, name) for folder, _, names in walk for name in names)
         return sorted(path for path in found if self.pattern.fullmatch(path.name) or self.archives.fullmatch(path.name))
 
     def _read(self, part: Path) -> Iterator[tuple[Path, bytes]]:
@@ -81,6 +82,12 @@ class Source:
                 f"{part} is not a complete zip or tar archive. "
                 "Download it again, or set data.source to the folder of unpacked files."
             ) from None
+        except (RuntimeError, KeyError) as error:  # encryption, an unusual compression, a dangling link
+            raise MocodeError(f"{part} cannot be read here ({error}). Unpack it, and give the folder.") from None
 
     def _wanted(self, place: str) -> bool:
         return self.pattern.fullmatch(PurePosixPath(place).name) is not None
+
+
+def _reraise(error: OSError) -> None:
+    raise error

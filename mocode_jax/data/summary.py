@@ -58,9 +58,7 @@ def summarize(dataset: Dataset) -> Summary:
     )
 
 
-def _fit(
-    arrays: Sequence[tuple[Float[np.ndarray, "time channels"], Bool[np.ndarray, " time"]]],
-) -> Normalization:
+def _fit(arrays: Sequence[tuple[Float[np.ndarray, "time channels"], Bool[np.ndarray, " time"]]]) -> Normalization:
     count = sum(valid.sum() for _, valid in arrays)
     mean = np.sum([values[valid].sum(0, dtype=np.float64) for values, valid in arrays], axis=0) / count
     deviation = np.sqrt(sum(np.square(values[valid] - mean).sum(0) for values, valid in arrays) / count)

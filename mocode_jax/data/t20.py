@@ -1,6 +1,7 @@
 """Trajectory20 as a dataset: fresh trajectories for training, and fixed ones for probes."""
 
 import zipfile
+import zlib
 from functools import partial
 from pathlib import Path
 
@@ -61,7 +62,7 @@ def _read(source: str, frames: int) -> list[Recording]:
     try:
         with np.load(source, allow_pickle=False) as file:
             x, y = file["x"].astype(np.float32), file["y"]
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
+    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
         raise MocodeError(f"{expected}.") from None
     if x.shape[1:] != (frames, 2) or y.shape != x.shape[:1] or not np.isin(y, range(CLASSES)).all():
         raise MocodeError(f"{expected}. It has x {list(x.shape)} and y {list(y.shape)}.")

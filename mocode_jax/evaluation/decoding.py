@@ -32,9 +32,7 @@ def viterbi(
 
 @jax.jit
 def _viterbi(
-    scores: Float[Array, "time classes"],
-    first: Bool[Array, " time"],
-    transitions: Float[Array, "classes classes"],
+    scores: Float[Array, "time classes"], first: Bool[Array, " time"], transitions: Float[Array, "classes classes"]
 ) -> Int[Array, " time"]:
     """All recordings end to end. A transition into a recording's `first` frame is free."""
 

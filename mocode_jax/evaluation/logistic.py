@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, Scalar
 from mocode_jax.ops.products import matmul
 
 CURVATURE = 0.02
-"""A typical p(1 − p). It shapes the preconditioner, and so the speed of the fit but not its result."""
+"""A typical p(1 − p). It shapes the preconditioner, and so the path to the optimum but not the optimum."""
 
 
 class Linear(NamedTuple):
@@ -26,6 +26,7 @@ class LogisticRegression:
 
     The objective is the mean cross-entropy plus `penalty / 2` times the squared weights. L-BFGS runs on
     the features' principal axes, each scaled by its curvature, where it needs far fewer iterations.
+    It stops when the gradient there is shorter than `tolerance`, or after `iterations`.
     """
 
     def __init__(
@@ -37,14 +38,15 @@ class LogisticRegression:
         iterations: int = 200,
     ) -> None:
         self._limits = tolerance, iterations
-        self._mean, deviation = features.mean(0, dtype=np.float64), features.std(0, dtype=np.float64)
+        self._mean = features.mean(0, dtype=np.float64)
+        standard = features.astype(np.float32)  # a copy to work on in place: the table may be large
+        standard -= self._mean.astype(np.float32)
+        deviation = np.sqrt(np.einsum("ij,ij->j", standard, standard, dtype=np.float64) / len(standard))
         self._scale = np.where(deviation > 1e-6 * np.abs(self._mean), deviation, np.inf)
-        standard = (features - self._mean.astype(np.float32)) / self._scale.astype(np.float32)
+        standard /= self._scale.astype(np.float32)
         self._variances, self._axes = _principal_axes(standard)
-        self._rotated, self._targets = (
-            jnp.asarray(standard @ self._axes.astype(np.float32)),
-            np.eye(classes)[labels],
-        )
+        standard = standard @ self._axes.astype(np.float32)
+        self._rotated, self._targets = jnp.asarray(standard), np.eye(classes)[labels]
 
     def fit(self, penalty: float, rows: Bool[np.ndarray, " rows"] | None = None) -> Linear:
         targets = self._targets if rows is None else self._targets * rows[:, None]

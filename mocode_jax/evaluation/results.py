@@ -31,6 +31,8 @@ class Evaluation(NamedTuple):
 class Results(msgspec.Struct, frozen=True):
     step: int
     split: str
+    settings: dict[str, Any]
+    """The settings that can differ between two probes of one run."""
     counts: dict[str, int]
     """How much was scored."""
     features: dict[str, Row]
@@ -38,6 +40,8 @@ class Results(msgspec.Struct, frozen=True):
     caveat: str
     usage: dict[str, float]
     """How the model's codes are used on the scored recordings."""
+    predictions: list[str]
+    """The stems of the files in `predictions/`."""
 
     def __str__(self) -> str:
         first = next(iter(self.features.values())).scores

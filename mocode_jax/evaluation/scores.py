@@ -31,10 +31,7 @@ def segmentation_scores(
     overlaps = np.concatenate([_best_overlaps(*pair) for pair in segments])
     count = sum(len(true) + len(predicted) for true, predicted in segments)
     edits = [Levenshtein.normalized_similarity(t[:, 0].tolist(), p[:, 0].tolist()) for t, p in segments]
-    scores = {
-        "edit": np.mean(edits),
-        **{f"f1@{k}": 2 * np.sum(overlaps >= k / 100) / count for k in OVERLAPS},
-    }
+    scores = {"edit": np.mean(edits), **{f"f1@{k}": 2 * np.sum(overlaps >= k / 100) / count for k in OVERLAPS}}
     return classification_scores(truth, prediction) | {name: 100 * float(score) for name, score in scores.items()}
 
 

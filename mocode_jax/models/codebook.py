@@ -106,11 +106,7 @@ def covering_codes(counts: Float[Array, "sets codes"], coverage: float) -> Bool[
 
 
 def sample_latents(
-    latents: Float[Array, "batch time width"],
-    batch: Batch,
-    count: int,
-    key: PRNGKeyArray,
-    axis: AxisName = (),
+    latents: Float[Array, "batch time width"], batch: Batch, count: int, key: PRNGKeyArray, axis: AxisName = ()
 ) -> Float[Array, "count width"]:
     """Valid latents of the global batch: one from each of `count` equal stretches, so few are alike.
 

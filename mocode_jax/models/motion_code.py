@@ -87,16 +87,10 @@ class MotionCode:
             params["codebook"], variables.statistics, seen.latents, seen.codes, batch, key, axis
         )
         frames, runs = jax.lax.psum((valid.sum(), (run_starts(seen.codes, valid) & valid).sum()), axis)
-        return Variables({**params, "codebook": vectors}, statistics), {
-            **metrics,
-            "run_length": frames / runs,
-        }
+        return Variables({**params, "codebook": vectors}, statistics), {**metrics, "run_length": frames / runs}
 
     def encode(
-        self,
-        variables: Variables,
-        inputs: Float[np.ndarray, "time channels"],
-        valid: Bool[np.ndarray, " time"],
+        self, variables: Variables, inputs: Float[np.ndarray, "time channels"], valid: Bool[np.ndarray, " time"]
     ) -> Int[np.ndarray, " time"]:
         """The codes of one normalised recording, a chunk at a time."""
         encoder, chunks = self.encoder, []

@@ -39,11 +39,10 @@ def along_first(vector: Float[Array, " features"], like: Array) -> Array:
 class Linear(nn.Module):
     features: int
     use_bias: bool = True
-    bound: float | None = None
 
     @nn.compact
     def __call__(self, x: Float[Array, "width *batch"]) -> Float[Array, "features *batch"]:
-        initial = uniform(self.bound or len(x) ** -0.5)
+        initial = uniform(len(x) ** -0.5)
         kernel = self.param("kernel", initial, (self.features, len(x)))
         y = matmul(kernel.astype(x.dtype), x.reshape(len(x), -1))
         if self.use_bias:

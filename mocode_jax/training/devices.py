@@ -33,12 +33,7 @@ class Devices:
     ) -> Callable[[State, Batch], tuple[State, Metrics]]:
         """Compile `step(state, batch, axis)`. The result reuses the memory of the state that it is given."""
         return jax.pmap(
-            partial(step, axis=AXIS),
-            AXIS,
-            in_axes=(None, 0),
-            out_axes=None,
-            devices=self.devices,
-            donate_argnums=0,
+            partial(step, axis=AXIS), AXIS, in_axes=(None, 0), out_axes=None, devices=self.devices, donate_argnums=0
         )
 
     def replicate(self, state: State) -> State:

@@ -1,6 +1,7 @@
 """Reporting progress: the bar, `metrics.jsonl` and TensorBoard."""
 
 import json
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,10 +24,7 @@ class Logs:
         self._bar.update()
         if step % self._config.log_every and step not in (1, self._config.steps):
             return
-        now, frames = (
-            time.perf_counter(),
-            (step - self._logged_step) * self._config.batch * self._config.frames,
-        )
+        now, frames = (time.perf_counter(), (step - self._logged_step) * self._config.batch * self._config.frames)
         metrics = {**metrics, "frames_per_second": round(frames / (now - self._logged_time), 1)}
         self._logged_step, self._logged_time = step, now
         print(json.dumps({"step": step, "loss": metrics["loss"], **metrics}), file=self._file, flush=True)
@@ -39,9 +37,9 @@ class Logs:
 def open_logs(workdir: Workdir, config: TrainConfig, start: int) -> Iterator[Logs]:
     """Logs that continue after step `start`. Later steps are about to be run again, so they are dropped."""
     if workdir.metrics.exists():
-        lines = workdir.metrics.read_text().splitlines(keepends=True)
-        whole = (line for line in lines if line.endswith("}\n"))
-        write_whole(workdir.metrics, "".join(line for line in whole if json.loads(line)["step"] <= start))
+        lines = workdir.metrics.read_text(errors="replace").splitlines(keepends=True)
+        rows = (re.fullmatch(r'\{"step": (\d+), .*\}\n', line) for line in lines)  # a kill may have cut one short
+        write_whole(workdir.metrics, "".join(row[0] for row in rows if row and int(row[1]) <= start))
     with (
         workdir.metrics.open("a") as file,
         SummaryWriter(str(workdir.tensorboard), purge_step=start + 1) as board,

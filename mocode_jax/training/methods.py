@@ -1,5 +1,6 @@
 """From the `[model]` section of a config to a `Method`. Nothing else branches on the model's name."""
 
+import logging
 import math
 
 import jax.numpy as jnp
@@ -15,10 +16,14 @@ from mocode_jax.models.method import Method
 from mocode_jax.models.motion_code import MotionCode, Weights
 from mocode_jax.models.two_views import TwoViews
 
+log = logging.getLogger(__name__)
+
 
 def build_method(config: schema.Config, summary: Summary) -> Method:
     model, train, dtype = config.model, config.train, jnp.dtype(config.train.dtype)
     if isinstance(model, schema.MotionCodeConfig):
+        if train.frames < (field := model.encoder_layers * (model.encoder_window - 1) + 1):
+            log.warning("train.frames=%d is less than the encoder's receptive field of %d frames", train.frames, field)
         outputs = len((summary.targets or summary.inputs).mean)
         epoch_steps = math.ceil(summary.frames / (train.batch * train.frames))
         return MotionCode(

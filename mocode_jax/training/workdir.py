@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from filelock import FileLock, Timeout
 
-from mocode_jax.configs.loading import PATH_KEYS, flatten, resolve
+from mocode_jax.configs.loading import PATH_KEYS, absolute_path, flatten, resolve
 from mocode_jax.configs.schema import Config
 from mocode_jax.data.summary import Summary
 from mocode_jax.errors import MocodeError
@@ -23,7 +23,7 @@ class Workdir:
     """Paths inside it are relative, so it can be moved."""
 
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser().absolute()
+        self.path = absolute_path(path)
         self._config = self.path / "config.json"
         self._summary = self.path / "data.json"
         self.checkpoints = self.path / "checkpoints"
@@ -32,6 +32,7 @@ class Workdir:
         self.probe = self.path / "probe.json"
         self.predictions = self.path / "predictions"
         self.figures = self.path / "figures"
+        self._outputs = (self._summary, self.checkpoints, self.metrics, self.tensorboard, self.probe, self.predictions)
 
     def config(self) -> Config:
         if not self._config.exists():
@@ -50,28 +51,25 @@ class Workdir:
         if self.path.is_file():
             raise MocodeError(f"{self.path} is a file. Give a directory as --workdir.")
         if not self._config.exists():
-            ours = (
-                self._summary,
-                self.checkpoints,
-                self.metrics,
-                self.tensorboard,
-                self.probe,
-                self.predictions,
-            )
-            if taken := [path.name for path in ours if path.exists()]:
+            if taken := [path.name for path in self._outputs if path.exists()]:
                 raise MocodeError(f"{self.path} has {', '.join(taken)} but no run of ours. Choose another --workdir.")
             return
         old, new = flatten(self.config()), flatten(config)
         changed = [key for key in old if key in new and old[key] != new[key] and not key.startswith(FREE_KEYS)]
-        if changed:
+        if changed and self._has_begun():
             details = ", ".join(f"{key} is {old[key]} there and {new[key]} here" for key in changed[:3])
             raise MocodeError(
                 f"{self.path} holds a different run: {details}. "
                 "Choose another --workdir, or repeat that run's settings to resume it."
             )
 
+    def with_stored_paths(self, config: Config) -> Config:
+        """`config`, with the paths that it leaves unset as the run here has them."""
+        old, new = flatten(self.config()) if self._has_begun() else {}, flatten(config)
+        return resolve({**new, **{key: old.get(key, "") for key in PATH_KEYS if new.get(key) == ""}}, str(self.path))
+
     def check_data(self, summary: Summary) -> None:
-        if self._summary.exists() and self.summary().digest != summary.digest:
+        if self._has_begun() and self.summary().digest != summary.digest:
             raise MocodeError(
                 f"{self.path} holds a run on different training recordings. "
                 "Point data.source at those, or train again with another --workdir."
@@ -91,6 +89,20 @@ class Workdir:
             write_json(self._config, {"format": FORMAT, **msgspec.to_builtins(config)})
             write_json(self._summary, summary)
             yield
+
+    def write_predictions(self, tables: dict[str, str]) -> None:
+        """An earlier probe's tables of other recordings are removed. Files that users put there are not."""
+        self.predictions.mkdir(exist_ok=True)
+        earlier = _read_json(self.probe, dict[str, Any]).get("predictions", []) if self.probe.exists() else []
+        for file in self.predictions.glob("*.csv"):
+            if file.stem in earlier and file.stem not in tables:
+                file.unlink()
+        for stem, table in tables.items():
+            write_whole(self.predictions / f"{stem}.csv", table)
+
+    def _has_begun(self) -> bool:
+        """A run that failed before its first step, say for want of memory, has nothing to lose."""
+        return any(self.checkpoints.glob("*")) or (self.metrics.exists() and self.metrics.stat().st_size > 0)
 
 
 def write_whole(path: Path, text: str) -> None:
