@@ -16,6 +16,7 @@ from mocode_jax.data.summary import summarize
 from mocode_jax.process import compile_small_loops, keep_freed_memory
 from mocode_jax.training.devices import Devices
 from mocode_jax.training.experiment import Experiment
+from mocode_jax.training.feed import feed
 
 ROUNDS, ROUND_SECONDS = 5, 1.5
 
@@ -36,8 +37,8 @@ def main():
     def seconds_per_step(steps):
         nonlocal state
         began = time.perf_counter()
-        for step in range(1, steps + 1):
-            state, _ = update(state, devices.shard(experiment.batch(step)))
+        for _, batch in feed(experiment, devices, range(1, steps + 1)):
+            state, _ = update(state, batch)
         jax.block_until_ready(state)
         return (time.perf_counter() - began) / steps
 

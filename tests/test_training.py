@@ -35,7 +35,8 @@ def spoil_step(monkeypatch, spoiled, change):
 
 
 def test_one_device_and_four_agree_and_each_compiles_once(caplog):
-    config = load_config("demo", {**GAIT, "train.frames": 150})  # some recordings are shorter, so shards differ
+    # Some recordings are shorter than a crop, so shards differ in valid frames; and some codes die.
+    config = load_config("demo", {**GAIT, "train.frames": 150, "model.codes": 64, "model.revive_after": 1})
     dataset = load_dataset(config)
     experiment, results = Experiment(config, dataset, summarize(dataset)), []
     start = jax.device_get(experiment.start())
@@ -52,7 +53,7 @@ def test_one_device_and_four_agree_and_each_compiles_once(caplog):
     assert "Compiling" not in caplog.text
     assert len({int(experiment.batch(1).valid[i].sum()) for i in range(4)}) > 1
     assert sum(metrics["codes_revived"] for metrics in history) > 0
-    assert history[-1]["subset_size"] < 16
+    assert history[-1]["subset_size"] < 64
     assert_trees_close(*results, 2e-4)
 
 

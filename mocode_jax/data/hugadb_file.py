@@ -1,6 +1,7 @@
 """Reading one HuGaDB text file (Chereshnev and Kertész-Farkas, 2017)."""
 
 import re
+from typing import Any
 
 import numpy as np
 from jaxtyping import Int
@@ -61,7 +62,7 @@ def read_hugadb(content: bytes) -> tuple[Int[np.ndarray, "time 36"], Int[np.ndar
 def _table(body: list[tuple[int, str]], header: list[str]) -> np.ndarray:
     """The rows as numbers. A column that the user added may hold anything, and reads as zeros."""
     columns, ours = len(header), {*CHANNELS, "emg_r", "emg_l", "act"}
-    added = {i: lambda _: 0 for i, name in enumerate(header) if name not in ours}
+    added: dict[int | str, Any] = {i: lambda _: 0 for i, name in enumerate(header) if name not in ours}
     try:
         table = np.loadtxt([line for _, line in body], ndmin=2, comments=None, converters=added)
         if table.shape[1] == columns and np.isfinite(table).all() and (table == table.round()).all():

@@ -36,14 +36,14 @@ def _sightings(content: bytes) -> tuple[np.ndarray, np.ndarray, Float[np.ndarray
             for _ in range(bodies):
                 if int(lines[at + 1]) != JOINTS:
                     raise ValueError(f"frame {frame + 1} does not list {JOINTS} joints")
+                if at + 2 + JOINTS > len(lines):
+                    raise IndexError
                 if any(len(row.split()) != 12 for row in lines[at + 2 : at + 2 + JOINTS]):
                     raise ValueError(f"a joint in frame {frame + 1} does not have 12 fields")
                 frames.append(frame)
                 ids.append(lines[at].split()[0])
                 rows += lines[at + 2 : at + 2 + JOINTS]
                 at += 2 + JOINTS
-        if at > len(lines):
-            raise IndexError
         if at < len(lines):
             raise ValueError("it goes on past its last frame")
         joints = np.loadtxt(rows, np.float32, comments=None, usecols=(0, 1, 2)) if rows else np.zeros(0, np.float32)

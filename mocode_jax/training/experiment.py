@@ -31,7 +31,7 @@ class Experiment:
             if summary.layout
             else Crops(dataset.train, summary, frames, seed)
         )
-        self._draw, self._optimizer = dataset.draw, make_optimizer(config.train)
+        self.draw, self._optimizer = dataset.draw, make_optimizer(config.train)
         self._start_key, self._train_key, self._data_key = jax.random.split(jax.random.key(seed), 3)
 
     def untrained(self) -> Variables:
@@ -45,11 +45,11 @@ class Experiment:
     def batch(self, step: int) -> Batch:
         """The global batch of a step, counted from 1. It is left empty where the step draws its own data."""
         size = self.config.train.batch
-        return clip_batch(np.zeros((size, 0, 0), np.float32)) if self._draw else self._examples.batch(step, size)
+        return clip_batch(np.zeros((size, 0, 0), np.float32)) if self.draw else self._examples.batch(step, size)
 
     def step(self, state: State, batch: Batch, axis: AxisName = ()) -> tuple[State, Metrics]:
-        if self._draw:
+        if self.draw:
             keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.fold_in(self._data_key, state.step), batch.place)
-            inputs = jax.vmap(self._draw)(keys)
+            inputs = jax.vmap(self.draw)(keys)
             batch = batch._replace(inputs=inputs, valid=jnp.ones(inputs.shape[:2], bool))
         return train_step(self.method, self._optimizer, self._train_key, state, batch, axis)

@@ -11,6 +11,7 @@ from tensorboardX import SummaryWriter
 from tqdm import tqdm
 
 from mocode_jax.configs.schema import TrainConfig
+from mocode_jax.models.method import Metrics
 from mocode_jax.training.workdir import Workdir, write_whole
 
 
@@ -19,13 +20,14 @@ class Logs:
         self._config, self._file, self._board, self._bar = config, file, board, bar
         self._logged_step, self._logged_time = start, time.perf_counter()
 
-    def record(self, step: int, metrics: dict[str, float]) -> None:
+    def record(self, step: int, on_device: Metrics) -> None:
         """Call once a step. The first, the last and every `log_every`-th are written."""
         self._bar.update()
         if step % self._config.log_every and step not in (1, self._config.steps):
             return
         now, frames = (time.perf_counter(), (step - self._logged_step) * self._config.batch * self._config.frames)
-        metrics = {**metrics, "frames_per_second": round(frames / (now - self._logged_time), 1)}
+        metrics = {name: value.item() for name, value in on_device.items()}
+        metrics["frames_per_second"] = round(frames / (now - self._logged_time), 1)
         self._logged_step, self._logged_time = step, now
         print(json.dumps({"step": step, "loss": metrics["loss"], **metrics}), file=self._file, flush=True)
         for name, value in metrics.items():
