@@ -108,7 +108,7 @@ def check_agreement():
     import motion_code_torch as peer
     import torch
 
-    ours = experiment(argparse.Namespace(size="small", batch=2, frames=128, dtype="float32"))
+    ours = experiment(argparse.Namespace(size="small", batch=2, frames=320, dtype="float32"))
     variables, batch = ours.untrained(), ours.batch(1)
     params, theirs = variables.params, peer.MotionCode(*peer.SIZES["small"], peer.banded)
 
