@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 
 class Batch(NamedTuple):
@@ -18,3 +19,7 @@ class Batch(NamedTuple):
     """Each example's index in the global batch. Randomness keyed by it ignores the device count."""
     targets: Float[Array | np.ndarray, "batch time outputs"] | None = None
     """What to reconstruct, where that is not the inputs."""
+
+    def example_keys(self, key: PRNGKeyArray) -> PRNGKeyArray:
+        """One key for each example, the same however the batch is split over devices."""
+        return jax.vmap(jax.random.fold_in, (None, 0))(key, self.place)

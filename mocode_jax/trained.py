@@ -17,7 +17,7 @@ from mocode_jax.errors import MocodeError
 from mocode_jax.evaluation.usage import code_usage
 from mocode_jax.models.method import Variables
 
-TRACKS_PER_CALL = 1024
+CHANNELS_PER_CALL = 1024
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,7 +80,7 @@ class ClipModel(Model):
     def embed(self, x: Sequence[Recording | ArrayLike] | np.ndarray) -> Float[np.ndarray, "clips features"]:
         if not len(x):
             raise MocodeError("Expected at least one clip.")
-        size, parts = max(1, TRACKS_PER_CALL // len(self.summary.channels)), []
+        size, parts = max(1, CHANNELS_PER_CALL // len(self.summary.channels)), []
         for start in range(0, len(x), size):  # one shape for every call, and one part in memory at a time
             clips = self.inputs(x[start : start + size])
             features = self.method.embed(self.variables, np.resize(clips, (size, *clips.shape[1:])))

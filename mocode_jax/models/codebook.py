@@ -57,8 +57,7 @@ class Codebook:
         """A random subset for each example. Through the first epoch, every subset is the whole codebook."""
         if not self.epoch_steps:
             return None
-        keys = jax.vmap(jax.random.fold_in, (None, 0))(key, batch.place)
-        drawn = jax.vmap(lambda key: jax.random.randint(key, (1,), 0, self.sets))(keys)
+        drawn = jax.vmap(lambda key: jax.random.randint(key, (1,), 0, self.sets))(batch.example_keys(key))
         return statistics["subsets"][drawn]
 
     def maintain(

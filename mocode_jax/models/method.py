@@ -1,5 +1,6 @@
 """The interface between a model and the trainer."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -46,3 +47,9 @@ def global_mean(values: Float[Array, "*shape"], valid: Bool[Array, "*#shape"], a
     """This device's part of the mean of all devices' valid values, scaled so that `pmean` completes it."""
     count = jnp.maximum(jax.lax.psum(valid.sum(), axis), 1) / jax.lax.psum(1, axis) * (values.size // valid.size)
     return jnp.where(valid, values, 0).sum() / count
+
+
+def weigh(terms: Metrics, weights: Mapping[str, float]) -> tuple[Scalar, Metrics]:
+    """The weighted sum of a loss's terms, and the terms under the names that they are logged by."""
+    loss = jnp.stack([weights[name] * term for name, term in terms.items()]).sum()
+    return loss, {f"loss_{name}": term for name, term in terms.items()}

@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Scalar
 from mocode_jax.batch import Batch
 from mocode_jax.models.autoencoder import Decoder, Encoder
 from mocode_jax.models.codebook import Codebook
-from mocode_jax.models.method import AxisName, Metrics, Tree, Variables, global_mean
+from mocode_jax.models.method import AxisName, Metrics, Tree, Variables, global_mean, weigh
 from mocode_jax.models.transformer import Attended, History
 from mocode_jax.ops import nearest_codes, quantize, run_starts, segment_means, total_variation
 
@@ -75,9 +75,9 @@ class MotionCode:
             "codebook": over_frames(jnp.square(chosen - frozen(latents))),  # Eq. 7
             "variation": over_pairs(total_variation(vectors)),  # Eq. 8
         }
-        loss = jnp.stack([getattr(self.weights, name) * term for name, term in terms.items()]).sum()
+        loss, metrics = weigh(terms, self.weights._asdict())
         seen = Seen(latents, codes if allowed is None else nearest_codes(latents, params["codebook"]))
-        return loss, ({f"loss_{name}": term for name, term in terms.items()}, seen)
+        return loss, (metrics, seen)
 
     def maintain(
         self, variables: Variables, seen: Seen, batch: Batch, key: PRNGKeyArray, axis: AxisName = ()

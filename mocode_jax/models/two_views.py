@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray, Scalar
 
 from mocode_jax.batch import Batch
 from mocode_jax.models.augmentation import two_views
-from mocode_jax.models.method import AxisName, Metrics, Tree, Variables, global_mean
+from mocode_jax.models.method import AxisName, Metrics, Tree, Variables, global_mean, weigh
 from mocode_jax.models.tracks import Training, uniform
 from mocode_jax.ops.products import matmul
 
@@ -49,7 +49,7 @@ class TwoViews:
         views_key, noise_key, shared_key = jax.random.split(key, 3)
         tracks = project(two_views(clips, jnp.asarray(batch.place), len(clips) * jax.lax.psum(1, axis), views_key))
         shape = (self.network.noise_size, len(PLANES[axes]), 2 * bodies * joints)
-        noise = jax.vmap(lambda i: uniform(2)(jax.random.fold_in(noise_key, i), shape), out_axes=-1)(batch.place)
+        noise = jax.vmap(lambda key: uniform(2)(key, shape), out_axes=-1)(batch.example_keys(noise_key))
         counted = self._per_track(present, views=2)
         training = Training(counted, noise.reshape(shape[0], *tracks.shape[2:]), shared_key, axis)
         (features, losses), state = self.network.apply(variables._asdict(), tracks, training, mutable="statistics")
@@ -60,8 +60,8 @@ class TwoViews:
         if self.weights.get("track_contrast"):
             per_plane = jax.vmap(partial(contrast, present=self._per_track(present, views=1), axis=axis), 1)
             terms["track_contrast"] = per_plane(*jnp.split(features, 2, axis=-1)).sum()
-        loss = jnp.stack([self.weights[name] * term for name, term in terms.items()]).sum()
-        return loss, ({f"loss_{name}": term for name, term in terms.items()}, state.get("statistics", {}))
+        loss, metrics = weigh(terms, self.weights)
+        return loss, (metrics, state.get("statistics", {}))
 
     def maintain(
         self, variables: Variables, seen: Tree, batch: Batch, key: PRNGKeyArray, axis: AxisName = ()

@@ -49,7 +49,7 @@ class Experiment:
 
     def step(self, state: State, batch: Batch, axis: AxisName = ()) -> tuple[State, Metrics]:
         if self.draw:
-            keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.fold_in(self._data_key, state.step), batch.place)
+            keys = batch.example_keys(jax.random.fold_in(self._data_key, state.step))
             inputs = jax.vmap(self.draw)(keys)
             batch = batch._replace(inputs=inputs, valid=jnp.ones(inputs.shape[:2], bool))
         return train_step(self.method, self._optimizer, self._train_key, state, batch, axis)

@@ -1,4 +1,4 @@
-"""From the `[model]` section of a config to a `Method`. Nothing else branches on the model's name."""
+"""From the `[model]` section of a config to a `Method`. The trainer and the probes never see its name."""
 
 import logging
 import math
