@@ -7,29 +7,47 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mocode_jax.api import figures as figures
-    from mocode_jax.api import load as load
-    from mocode_jax.api import probe as probe
-    from mocode_jax.api import train as train
+    from mocode_jax.api.encoding import encode as encode
+    from mocode_jax.api.encoding import segment as segment
+    from mocode_jax.api.fitting import fit as fit
+    from mocode_jax.api.loading import load as load
+    from mocode_jax.api.probing import probe as probe
+    from mocode_jax.api.reporting import figures as figures
+    from mocode_jax.api.reporting import report as report
+    from mocode_jax.api.reporting import study as study
+    from mocode_jax.api.sweeping import sweep as sweep
+    from mocode_jax.api.training import train as train
+    from mocode_jax.data.files.reading import read as read
     from mocode_jax.data.recording import Recording as Recording
     from mocode_jax.errors import MocodeError as MocodeError
+    from mocode_jax.ops import attention_rollout as attention_rollout
     from mocode_jax.ops import decode_segments as decode_segments
     from mocode_jax.ops import decode_snippets as decode_snippets
     from mocode_jax.ops import quantize as quantize
     from mocode_jax.ops import segment_means as segment_means
     from mocode_jax.ops import windowed_causal_attention as windowed_causal_attention
+    from mocode_jax.training.hosts import connect as connect
 
 _HOMES = {
     "MocodeError": "errors",
     "Recording": "data.recording",
+    "attention_rollout": "ops",
+    "connect": "training.hosts",
     "decode_segments": "ops",
     "decode_snippets": "ops",
-    "figures": "api",
-    "load": "api",
-    "probe": "api",
+    "encode": "api.encoding",
+    "figures": "api.reporting",
+    "fit": "api.fitting",
+    "load": "api.loading",
+    "probe": "api.probing",
     "quantize": "ops",
+    "read": "data.files.reading",
+    "report": "api.reporting",
+    "segment": "api.encoding",
     "segment_means": "ops",
-    "train": "api",
+    "study": "api.reporting",
+    "sweep": "api.sweeping",
+    "train": "api.training",
     "windowed_causal_attention": "ops",
 }
 __all__ = list(_HOMES)

@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 
 class Batch(NamedTuple):
-    """Examples of one fixed shape. There is no field for labels, so none can reach training."""
+    """Examples of one fixed shape."""
 
     inputs: Float[Array | np.ndarray, "batch time channels"]
     valid: Bool[Array | np.ndarray, "batch time"]
@@ -19,6 +19,8 @@ class Batch(NamedTuple):
     """Each example's index in the global batch. Randomness keyed by it ignores the device count."""
     targets: Float[Array | np.ndarray, "batch time outputs"] | None = None
     """What to reconstruct, where that is not the inputs."""
+    labels: Int[Array | np.ndarray, "batch time"] | None = None
+    """Given to the supervised baselines and to no other method. Negative where there is none."""
 
     def example_keys(self, key: PRNGKeyArray) -> PRNGKeyArray:
         """One key for each example, the same however the batch is split over devices."""

@@ -2,85 +2,125 @@
 
 import argparse
 import logging
+import os
 import re
 import shlex
 import sys
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
 import mocode_jax
-from mocode_jax.configs.loading import load_config, parse_overrides, presets
-from mocode_jax.errors import MocodeError
-from mocode_jax.process import compile_small_loops, keep_freed_memory
-
-RUNS = Path("runs")
+from mocode_jax.arguments import RUNS, make_parser
+from mocode_jax.configs.grid import expand
+from mocode_jax.configs.loading import parse_overrides, read_settings, resolve
+from mocode_jax.errors import MocodeError, Stopped
+from mocode_jax.process import cache_compilations, compile_small_loops, keep_freed_memory
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = _parser()
-    options, settings = parser.parse_known_args(arguments)  # settings may stand between the options
-    if unknown := [word for word in settings if word.startswith("-")]:
+    parser = make_parser()
+    options, more = parser.parse_known_args(arguments)  # words may stand between the options
+    if unknown := [word for word in more if word.startswith("-")]:
         parser.error(f"unknown option {unknown[0]}; settings are written key=value, with no dashes")
+    options.words += more
     log = logging.getLogger("mocode_jax")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)
-    logging.getLogger("absl").setLevel(logging.ERROR)  # TFDS warns of folders that it is about to fill
+    logging.getLogger("absl").setLevel(logging.CRITICAL)  # TFDS and Orbax log what we then say plainly
     keep_freed_memory()
     compile_small_loops()
+    cache_compilations()
+    status = _run(options)
+    if status not in (0, Stopped.STATUS) and _in_company(options):
+        sys.stdout.flush()
+        os._exit(status)  # an orderly exit would wait for processes that are dead, or waiting for this one
+    return status
+
+
+def _run(options: argparse.Namespace) -> int:
     try:
-        options.run(options, parse_overrides([*options.settings, *settings]))
-    except (MocodeError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
-    except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and not re.search("RESOURCE_EXHAUSTED|Out of memory", str(error)):
-            raise
-        print("error: out of memory. Lower train.batch, train.frames or the model's size.", file=sys.stderr)
-        return 1
+        COMMANDS[options.command](options)
+        return 0
+    except Stopped as stopped:
+        message, status = stopped.message, Stopped.STATUS
     except KeyboardInterrupt:
-        print("Interrupted. Run the same command again to continue.", file=sys.stderr)
-        return 130
-    return 0
+        message, status = "Interrupted. Run the same command again to continue.", 130
+    except (MocodeError, OSError) as error:
+        message, status = f"error: {error}", 1
+    except Exception as error:
+        if isinstance(error, MemoryError) or re.search("RESOURCE_EXHAUSTED|Out of memory", str(error)):
+            message, status = "error: out of memory. Lower train.batch, train.frames, --stack or the model's size.", 1
+        elif _in_company(options):
+            message, status = f"{traceback.format_exc()}error: the job ended. If a process died, start all again.", 1
+        else:
+            raise
+    print(message, file=sys.stderr, flush=True)
+    return status
 
 
-def _train(options: argparse.Namespace, overrides: dict[str, str]) -> None:
-    load_config(options.config, overrides)  # reports a typing mistake without the wait for JAX
-    workdir = options.workdir or RUNS / Path(options.config).stem
-    mocode_jax.train(options.config, workdir, overrides)
-    print(f"Trained. Score it with: mocode probe --workdir {shlex.quote(str(workdir))}")
+def _train(options: argparse.Namespace) -> None:
+    settings = read_settings(options.config, parse_overrides(options.words))
+    resolve(settings, options.config)  # reports a typing mistake without the wait for JAX
+    workdir = options.workdir or str(RUNS / Path(options.config).stem)
+    _connect(options)
+    from mocode_jax.api.training import train_settings
+    from mocode_jax.training.workdir import Workdir
+
+    train_settings(settings, options.config, Workdir(workdir))
+    print(
+        "Trained. Next:",
+        *(f"mocode {name} --workdir {shlex.quote(workdir)}" for name in ("probe", "report")),
+        sep="\n  ",
+    )
 
 
-def _probe(options: argparse.Namespace, overrides: dict[str, str]) -> None:
-    print(mocode_jax.probe(options.workdir or _only_run(), overrides))
+def _sweep(options: argparse.Namespace) -> None:
+    overrides = parse_overrides(options.words)
+    for settings in expand(read_settings(options.config, overrides)):
+        resolve(settings, options.config)
+    workdir = options.workdir or RUNS / f"{Path(options.config).stem}_sweep"
+    _connect(options)
+    ranking = mocode_jax.sweep(options.config, workdir, overrides, share=options.share, stack=options.stack)
+    print(f"{ranking}\n\nThe table, a CSV file and a plot are in {workdir}")
 
 
-def _figures(options: argparse.Namespace, overrides: dict[str, str]) -> None:
-    print(*mocode_jax.figures(options.workdir or _only_run(), overrides), sep="\n")
+def _probe(options: argparse.Namespace) -> None:
+    print(mocode_jax.probe(_workdir(options), parse_overrides(options.words)))
 
 
-def _only_run() -> Path:
-    runs = sorted(config.parent for config in RUNS.glob("*/config.json"))
-    if len(runs) != 1:
-        raise MocodeError(f"Say which run with --workdir. In {RUNS}/: {', '.join(map(str, runs)) or 'none'}.")
-    return runs[0]
+def _report(options: argparse.Namespace) -> None:
+    print(mocode_jax.report(_workdir(options), parse_overrides(options.words)))
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="mocode", description="Learn the structure of motion without labels.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+def _figures(options: argparse.Namespace) -> None:
+    print(*mocode_jax.figures(_workdir(options), parse_overrides(options.words)), sep="\n")
 
-    train = commands.add_parser("train", help="train a model, or resume training")
-    train.add_argument("--config", required=True, metavar="NAME|FILE.toml", help=f"presets: {', '.join(presets())}")
-    train.add_argument("--workdir", type=Path, metavar="DIR", help=f"default: {RUNS}/NAME")
-    train.add_argument("settings", nargs="*", metavar="key=value", help="such as data.source=PATH train.steps=500")
-    train.set_defaults(run=_train)
 
-    for name, run, summary in (
-        ("probe", _probe, "score a trained model with a linear probe"),
-        ("figures", _figures, "draw an MCAE's templates and reconstructions"),
-    ):
-        command = commands.add_parser(name, help=summary)
-        command.add_argument("--workdir", type=Path, metavar="DIR", help=f"default: the only run in {RUNS}/")
-        command.add_argument("settings", nargs="*", metavar="key=value", help="data.source, data.cache or probe.*")
-        command.set_defaults(run=run)
-    return parser
+def _encode(options: argparse.Namespace) -> None:
+    extras = {name: getattr(options, name) for name in ("rate", "keyframes", "latents", "means")}
+    print(*mocode_jax.encode(_workdir(options), options.words, options.out, **extras), sep="\n")
+
+
+def _segment(options: argparse.Namespace) -> None:
+    extras = {"seconds": options.seconds, "rate": options.rate}
+    print(*mocode_jax.segment(_workdir(options), options.words, options.out, options.groups, **extras), sep="\n")
+
+
+def _workdir(options: argparse.Namespace) -> str:
+    runs = [] if options.workdir else sorted(str(config.parent) for config in RUNS.glob("*/config.json"))
+    if not options.workdir and len(runs) != 1:
+        raise MocodeError(f"Say which run with --workdir. In {RUNS}/: {', '.join(runs) or 'none'}.")
+    return options.workdir or runs[0]
+
+
+def _in_company(options: argparse.Namespace) -> bool:
+    return any(getattr(options, name, None) is not None for name in ("coordinator", "processes", "process", "cluster"))
+
+
+def _connect(options: argparse.Namespace) -> None:
+    if _in_company(options):
+        mocode_jax.connect(options.coordinator, options.processes, options.process, options.cluster)
+
+
+COMMANDS = {command.__name__[1:]: command for command in (_train, _sweep, _probe, _report, _figures, _encode, _segment)}

@@ -1,11 +1,12 @@
-"""Settings that speed up XLA on a CPU. They change the whole process, so only commands apply them.
+"""Settings that speed up XLA. They change the whole process, so only commands apply them.
 
-Call both before JAX first computes anything.
+Call them before JAX first computes anything.
 """
 
 import ctypes
 import os
 import platform
+from pathlib import Path
 
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
 
@@ -28,3 +29,11 @@ def compile_small_loops() -> None:
     if "xla_backend_extra_options" not in flags:
         option = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000"
         os.environ["XLA_FLAGS"] = f"{flags} {option}".strip()
+
+
+def cache_compilations() -> None:
+    """Keep compiled programs on disk, unless JAX's own variables say where, or not to. Call before importing JAX."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mocode_jax" / "compiled"
+    if os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache)) == str(cache):
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")

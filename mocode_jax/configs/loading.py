@@ -12,10 +12,11 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
+from mocode_jax.configs.extent import Extent, is_deferred
 from mocode_jax.configs.schema import Config
 from mocode_jax.errors import MocodeError
 
-PATH_KEYS = ("data.source", "data.cache")
+PATH_KEYS = ("data.source", "data.cache", "data.labels", "data.table")
 NICKNAMES = {"lr": "learning_rate", "epochs": "steps"}
 
 
@@ -26,6 +27,11 @@ def presets() -> list[str]:
 
 def load_config(name: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
     """The preset or file called `name`, with `overrides` such as `{"train.steps": 10}` on top."""
+    return resolve(read_settings(name, overrides), origin=str(name))
+
+
+def read_settings(name: str | Path, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """The same as dotted keys, unchecked."""
     if name in presets():
         file = resources.files(__package__) / f"{name}.toml"
     elif Path(name).is_file():
@@ -39,7 +45,7 @@ def load_config(name: str | Path, overrides: Mapping[str, Any] | None = None) ->
         settings = flatten(tomllib.loads(file.read_text(encoding="utf-8-sig")))
     except ValueError as error:
         raise MocodeError(f"{name} is not TOML in UTF-8: {error}") from None
-    return resolve({**settings, **(overrides or {})}, origin=str(name))
+    return {**settings, **(overrides or {})}
 
 
 def parse_overrides(arguments: Iterable[str]) -> dict[str, str]:
@@ -53,8 +59,15 @@ def parse_overrides(arguments: Iterable[str]) -> dict[str, str]:
     return overrides
 
 
-def resolve(settings: Mapping[str, Any], origin: str) -> Config:
-    """Check dotted settings against the schema, fill in defaults and make paths absolute."""
+def resolve(settings: Mapping[str, Any], origin: str, extent: Extent | None = None) -> Config:
+    """Check dotted settings against the schema, fill in defaults and make paths absolute.
+
+    Settings that depend on the data are worked out from its `extent`, and keep their defaults without one.
+    """
+    if several := [
+        key for key, value in settings.items() if isinstance(value, list) or re.fullmatch(r"\[.*\]", str(value))
+    ]:
+        raise MocodeError(f"{origin}: {several[0]} has several values. Give it one, or use `mocode sweep`.")
     known = _keys(inspect.type_info(Config), "", settings, origin)
     nested: dict[str, Any] = {}
     for key, value in settings.items():
@@ -62,7 +75,11 @@ def resolve(settings: Mapping[str, Any], origin: str) -> Config:
             section = key.partition(".")[0]
             chosen = f" with {section}.name={known[f'{section}.name'].values[0]}" if f"{section}.name" in known else ""
             raise MocodeError(f"{origin}: unknown key {key}{chosen}.{_suggestion(key, known)}")
-        if key in PATH_KEYS and value and isinstance(value, str | Path):
+        if is_deferred(key, value):
+            if not extent:
+                continue
+            value = extent.settle(key, value)
+        elif isinstance(value, os.PathLike) or (key in PATH_KEYS and value and isinstance(value, str)):
             value = str(absolute_path(value))
         elif isinstance(known[key], inspect.LiteralType):
             value = _choice(key, str(value), known[key].values, origin)
@@ -85,7 +102,7 @@ def resolve(settings: Mapping[str, Any], origin: str) -> Config:
         raise MocodeError(f"{origin}: {reason}.") from None
 
 
-def absolute_path(path: str | Path) -> Path:
+def absolute_path(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (`Path.expanduser` raises on "~typo")
 
 

@@ -1,5 +1,6 @@
 """Every setting, with its default and its limits. `docs/configuration.md` says what each means."""
 
+import re
 from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta, Struct
@@ -12,6 +13,9 @@ Weight = Annotated[float, Meta(ge=0, le=1e30)]
 
 MAX_BATCH_FRAMES = 2**24
 """Counts of frames are summed in float32, which is exact up to here."""
+
+CONFIDENCE = 0.5
+MAX_GROUPS, GROUP_SECONDS = 100, 1.0
 
 
 class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -39,6 +43,26 @@ class HugadbConfig(DownloadSection, frozen=True, tag="hugadb"):
     version: Literal["newest", "1", "2"] = "newest"
 
 
+class VideoConfig(Section, frozen=True):
+    weights: str = "google/vit-base-patch16-224"
+    camera: Literal["1", "2"] = "1"
+    frames: Annotated[int, Meta(ge=1, le=1_000_000)] = 10_000
+    steps: Annotated[int, Meta(ge=0, le=1_000_000_000)] = 2000
+    batch: Count = 32
+    learning_rate: Positive = 3e-5
+
+
+class JigsawsConfig(DownloadSection, frozen=True, tag="jigsaws"):
+    task: Literal["suturing", "knot_tying", "needle_passing"] = "suturing"
+    inputs: Literal["pose", "motion", "video"] = "pose"
+    fold: str = "all"
+    video: VideoConfig = VideoConfig()
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"all|repetitions|subjects|repetition-[1-9]|subject-[A-Z]", self.fold, re.IGNORECASE):
+            raise ValueError("data.fold must be all, repetitions, subjects, or one such as repetition-1 or subject-B")
+
+
 class T20Config(DataSection, frozen=True, tag="t20"):
     clips: ClassVar[bool] = True
     source: str = ""
@@ -60,12 +84,37 @@ class NtuConfig(DownloadSection, frozen=True, tag="ntu"):
             raise ValueError(f"with data.actions={self.actions}, data.protocol must be subject or {other}")
 
 
+class OwnSection(DataSection, frozen=True):
+    """A user's own files."""
+
+    source: str = ""
+    table: str = ""
+    label_column: str = ""
+    channels: str = ""
+    positions: Literal["auto", "relative", "absolute"] = "auto"
+    up: Literal["auto", "x", "y", "z"] = "auto"
+    confidence: Annotated[float, Meta(ge=0, le=1)] = CONFIDENCE
+    held_out: Annotated[float, Meta(gt=0, le=0.5)] = 0.25
+
+
+class RecordingsConfig(OwnSection, frozen=True, tag="recordings"):
+    labels: str = ""
+    rate: Annotated[float, Meta(ge=0, le=1e6)] = 0.0
+    resample: Annotated[float, Meta(ge=0, le=1e4)] = 0.0
+    gap: Annotated[float, Meta(ge=0, le=60)] = 0.25
+
+
+class ClipsConfig(OwnSection, frozen=True, tag="clips"):
+    clips: ClassVar[bool] = True
+
+
 class LossConfig(Section, frozen=True):
     position: Weight = 1.0
     velocity: Weight = 1.0
     commitment: Weight = 0.25
     codebook: Weight = 1.0
     variation: Weight = 0.1
+    code_position: Weight = 0.0
 
 
 class RestrictionConfig(Section, frozen=True):
@@ -74,22 +123,50 @@ class RestrictionConfig(Section, frozen=True):
     coverage: Annotated[float, Meta(gt=0, le=1)] = 0.99
 
 
-class MotionCodeConfig(Section, frozen=True, tag_field="name", tag="motion_code"):
+class ModelSection(Section, frozen=True, tag_field="name"):
+    clips: ClassVar[bool] = False
+    supervision: ClassVar[Literal["", "frames", "recordings"]] = ""
+    """Which labels it is trained on."""
+
+
+class TransformerSection(ModelSection, frozen=True):
     width: Annotated[int, Meta(ge=2, le=8192)] = 256
     heads: Annotated[int, Meta(ge=1, le=128)] = 4
     encoder_layers: Layers = 6
     decoder_layers: Layers = 6
     encoder_window: Window = 100
     decoder_window: Window = 10
+
+    def __post_init__(self) -> None:
+        if self.width % self.heads:
+            raise ValueError(f"model.width={self.width} must be a multiple of model.heads={self.heads}")
+
+
+class MotionCodeConfig(TransformerSection, frozen=True, tag="motion_code"):
     codes: Annotated[int, Meta(ge=2, le=65_536)] = 512
     codebook_start: Literal["data", "uniform"] = "data"
     revive_after: Annotated[int, Meta(ge=0, le=1_000_000_000)] = 100
     loss: LossConfig = LossConfig()
     restriction: RestrictionConfig = RestrictionConfig()
 
-    def __post_init__(self) -> None:
-        if self.width % self.heads:
-            raise ValueError(f"model.width={self.width} must be a multiple of model.heads={self.heads}")
+
+class VaeLossConfig(Section, frozen=True):
+    position: Weight = 1.0
+    velocity: Weight = 1.0
+    divergence: Weight = 0.1
+
+
+class VaeConfig(TransformerSection, frozen=True, tag="vae"):
+    loss: VaeLossConfig = VaeLossConfig()
+
+
+class TcnConfig(ModelSection, frozen=True, tag="tcn"):
+    supervision: ClassVar = "frames"
+    kernel: Annotated[int, Meta(ge=1, le=255)] = 25
+
+
+class SkillConfig(ModelSection, frozen=True, tag="skill"):
+    supervision: ClassVar = "recordings"
 
 
 class McaeLossConfig(Section, frozen=True):
@@ -101,7 +178,8 @@ class McaeLossConfig(Section, frozen=True):
     track_contrast: Weight = 0.0
 
 
-class McaeConfig(Section, frozen=True, tag_field="name", tag="mcae"):
+class McaeConfig(ModelSection, frozen=True, tag="mcae"):
+    clips: ClassVar[bool] = True
     snippet_length: Annotated[int, Meta(ge=2, le=256)] = 8
     snippet_capsules: Annotated[int, Meta(ge=1, le=1024)] = 8
     segment_capsules: Annotated[int, Meta(ge=1, le=4096)] = 80
@@ -109,18 +187,20 @@ class McaeConfig(Section, frozen=True, tag_field="name", tag="mcae"):
     loss: McaeLossConfig = McaeLossConfig()
 
 
-class LstmConfig(Section, frozen=True, tag_field="name", tag="lstm"):
+class LstmConfig(ModelSection, frozen=True, tag="lstm"):
+    clips: ClassVar[bool] = True
     features: Annotated[int, Meta(ge=1, le=65_536)] = 2048
 
 
-class ConvConfig(Section, frozen=True, tag_field="name", tag="conv"):
+class ConvConfig(ModelSection, frozen=True, tag="conv"):
+    clips: ClassVar[bool] = True
     features: Annotated[int, Meta(ge=1, le=65_536)] = 1024
 
 
 class TrainConfig(Section, frozen=True):
     steps: Count = 10_000
     batch: Count = 8
-    frames: Annotated[int, Meta(ge=2)] = 1024
+    frames: Annotated[int, Meta(ge=1)] = 1024
     learning_rate: Positive = 1e-3
     warmup: Annotated[float, Meta(ge=0, lt=1)] = 0.05
     schedule: Literal["cosine", "drop", "constant"] = "cosine"
@@ -137,20 +217,35 @@ class TrainConfig(Section, frozen=True):
 class ProbeConfig(Section, frozen=True):
     context: Annotated[int, Meta(ge=1, le=100_000)] = 250
     examples: Annotated[int, Meta(ge=100, le=10_000_000)] = 50_000
+    groups: Annotated[int, Meta(ge=0, le=MAX_GROUPS)] = 0
+    seconds: Annotated[float, Meta(gt=0, le=3600)] = GROUP_SECONDS
 
 
 class Config(Section, frozen=True, kw_only=True):
     seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0
-    data: GaitConfig | HugadbConfig | T20Config | NwuclaConfig | NtuConfig
-    model: MotionCodeConfig | McaeConfig | LstmConfig | ConvConfig = MotionCodeConfig()
+    data: (
+        GaitConfig
+        | HugadbConfig
+        | JigsawsConfig
+        | T20Config
+        | NwuclaConfig
+        | NtuConfig
+        | RecordingsConfig
+        | ClipsConfig
+    )
+    model: MotionCodeConfig | VaeConfig | TcnConfig | SkillConfig | McaeConfig | LstmConfig | ConvConfig = (
+        MotionCodeConfig()
+    )
     train: TrainConfig = TrainConfig()
     probe: ProbeConfig = ProbeConfig()
 
     def __post_init__(self) -> None:
         model, data = (section.__struct_config__.tag for section in (self.model, self.data))
-        if self.data.clips == isinstance(self.model, MotionCodeConfig):
+        if self.data.clips != self.model.clips:
             holds = "clips" if self.data.clips else "long recordings"
             raise ValueError(f"model.name={model} does not learn from {holds}, which data.name={data} holds")
+        if self.train.frames < 2 and getattr(self.data, "inputs", "") != "video":  # a ViT is tuned on single frames
+            raise ValueError("train.frames must be at least 2")
         if self.data.clips and self.train.batch < 2:
             raise ValueError("train.batch must be at least 2, because clips are contrasted with one another")
         if isinstance(self.model, McaeConfig) and self.train.frames % self.model.snippet_length:

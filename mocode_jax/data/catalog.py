@@ -1,26 +1,37 @@
-"""From a config to recordings."""
+"""From a config to recordings. Loaders are imported late, because only some need TFDS or pandas."""
 
 from mocode_jax.configs import schema
 from mocode_jax.data.gait import load_gait
 from mocode_jax.data.recording import Dataset
+from mocode_jax.data.summary import Preparation
 from mocode_jax.data.t20 import load_t20
 from mocode_jax.errors import MocodeError
 
 
-def load_dataset(config: schema.Config) -> Dataset:
-    dataset = _load(config)
+def load_dataset(config: schema.Config, fitted: Preparation | None = None, *, scoring: bool = False) -> Dataset:
+    """`fitted` is what an earlier loading for the same run decided. `scoring` says that nothing will be trained."""
+    dataset = _load(config, fitted, scoring)
     if not dataset.train:
         raise MocodeError(
             f"With data.split={config.data.split}, the source has nothing to train on. "
             "Point data.source at the whole dataset."
         )
-    if config.data.clips and len(dataset.train) < config.train.batch and not dataset.draw:
-        raise MocodeError(f"train.batch={config.train.batch} is more than the {len(dataset.train)} training clips.")
     return dataset
 
 
-def _load(config: schema.Config) -> Dataset:
-    """The builders are imported late, because only downloaded datasets need TFDS."""
+def is_cross_validated(config: schema.Config) -> bool:
+    return isinstance(config.data, schema.JigsawsConfig) and "-" not in config.data.fold
+
+
+def folds(config: schema.Config) -> dict[str, list[str]]:
+    """The values of `data.fold` in each scheme that a cross-validated config asks for."""
+    from mocode_jax.data.jigsaws import jigsaws_folds
+
+    assert isinstance(config.data, schema.JigsawsConfig)
+    return jigsaws_folds(config.data)
+
+
+def _load(config: schema.Config, fitted: Preparation | None, scoring: bool) -> Dataset:
     match data := config.data:
         case schema.GaitConfig():
             return load_gait(data)
@@ -30,6 +41,10 @@ def _load(config: schema.Config) -> Dataset:
             from mocode_jax.data.hugadb import load_hugadb
 
             return load_hugadb(data)
+        case schema.JigsawsConfig():
+            from mocode_jax.data.jigsaws import load_jigsaws
+
+            return load_jigsaws(data, fitted)
         case schema.NwuclaConfig():
             from mocode_jax.data.nwucla import load_nwucla
 
@@ -38,3 +53,7 @@ def _load(config: schema.Config) -> Dataset:
             from mocode_jax.data.ntu import load_ntu
 
             return load_ntu(data)
+        case schema.RecordingsConfig() | schema.ClipsConfig():
+            from mocode_jax.data.own import load_own
+
+            return load_own(data, config.train.frames, fitted, scoring)

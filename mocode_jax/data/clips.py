@@ -25,9 +25,8 @@ def standard_clip(
     return clip.reshape(frames, -1).astype(np.float32)
 
 
-def clip_batch(inputs: Float[np.ndarray, "batch frames channels"]) -> Batch:
-    size = len(inputs)
-    return Batch(inputs, np.ones(inputs.shape[:2], bool), np.zeros(size, np.int32), np.arange(size, dtype=np.int32))
+def clip_batch(inputs: Float[np.ndarray, "batch frames channels"], places: range) -> Batch:
+    return Batch(inputs, np.ones(inputs.shape[:2], bool), np.zeros(len(inputs), np.int32), np.array(places, np.int32))
 
 
 class Clips:
@@ -36,18 +35,17 @@ class Clips:
     No clip is in a batch twice, where it would be its own negative. An epoch's remainder is left out.
     """
 
-    def __init__(self, recordings: Sequence[Recording], layout: Layout, frames: int, seed: int) -> None:
-        self._recordings, self._layout, self._frames, self._seed = recordings, layout, frames, seed
+    def __init__(self, recordings: Sequence[Recording], layout: Layout, frames: int) -> None:
+        self._recordings, self._layout, self._frames = recordings, layout, frames
 
-    def batch(self, step: int, size: int) -> Batch:
+    def batch(self, seed: int, step: int, size: int, share: slice = slice(None)) -> Batch:
         size = min(size, len(self._recordings))
         epoch, turn = divmod(step, len(self._recordings) // size)
-        chosen = _shuffled(len(self._recordings), self._seed, epoch)[turn * size : (turn + 1) * size].tolist()
-        return clip_batch(
-            np.stack([standard_clip(self._recordings[i].values, self._layout, self._frames) for i in chosen])
-        )
+        chosen = _shuffled(len(self._recordings), seed, epoch)[turn * size : (turn + 1) * size][share].tolist()
+        clips = [standard_clip(self._recordings[i].values, self._layout, self._frames) for i in chosen]
+        return clip_batch(np.stack(clips), range(size)[share])
 
 
-@functools.lru_cache(1)
+@functools.lru_cache(64)
 def _shuffled(count: int, seed: int, epoch: int) -> Int[np.ndarray, " count"]:
     return np.random.default_rng([seed, epoch]).permutation(count)

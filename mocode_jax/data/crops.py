@@ -1,12 +1,12 @@
 """Random crops of one length, so that no recording's length ever reaches the compiler."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from mocode_jax.batch import Batch
-from mocode_jax.data.recording import Recording
+from mocode_jax.data.recording import UNLABELLED, Recording
 from mocode_jax.data.splits import group_indices
 from mocode_jax.data.summary import Normalization, Summary
 
@@ -14,28 +14,40 @@ from mocode_jax.data.summary import Normalization, Summary
 class Crops:
     """Batches as a pure function of the step, so a run resumes with no data position to restore."""
 
-    def __init__(self, recordings: Sequence[Recording], summary: Summary, frames: int, seed: int) -> None:
+    def __init__(
+        self,
+        recordings: Sequence[Recording],
+        summary: Summary,
+        frames: int,
+        labels: Callable[[Recording], Int[np.ndarray, " time"]] | None = None,
+    ) -> None:
+        """`labels` is for the supervised baselines."""
+        self._labels = [labels(recording) for recording in recordings] if labels else None
         self._recordings, self._summary, self._groups = recordings, summary, group_indices(recordings)
-        self._frames, self._seed = frames, seed
+        self._frames = frames
         self._ends = np.cumsum([recording.valid.sum() for recording in recordings])
+        self._present = [None if r.valid.all() else np.flatnonzero(r.valid) for r in recordings]
 
-    def batch(self, step: int, size: int) -> Batch:
+    def batch(self, seed: int, step: int, size: int, share: slice = slice(None)) -> Batch:
         """Each crop is centred on a valid frame drawn uniformly, then moved to lie inside its recording."""
-        drawn = np.random.default_rng([self._seed, step]).integers(self._ends[-1], size=size)
+        drawn = np.random.default_rng([seed, step]).integers(self._ends[-1], size=size)[share]
         sources = np.searchsorted(self._ends, drawn, side="right")
-        valid = np.zeros((size, self._frames), bool)
-        inputs, targets = [], []
+        valid = np.zeros((len(drawn), self._frames), bool)
+        inputs, targets, labels = [], [], np.full(valid.shape, UNLABELLED, np.int32) if self._labels else None
         for row, (source, frame) in enumerate(zip(sources, drawn - self._ends[sources], strict=True)):
             recording = self._recordings[source]
-            centre = np.flatnonzero(recording.valid)[frame]  # `frame` counts back from the end
+            present = self._present[source]
+            centre = len(recording) + frame if present is None else present[frame]  # `frame` counts back from the end
             start = max(0, min(centre - self._frames // 2, len(recording) - self._frames))
             crop = slice(start, start + self._frames)
             valid[row, : len(recording)] = recording.valid[crop]
             inputs.append(self._padded(recording.values[crop], self._summary.inputs))
             if recording.targets is not None and self._summary.targets:
                 targets.append(self._padded(recording.targets[crop], self._summary.targets))
-        group, index = self._groups[sources].astype(np.int32), np.arange(size, dtype=np.int32)
-        return Batch(np.stack(inputs), valid, group, index, np.stack(targets) if targets else None)
+            if self._labels and labels is not None:
+                labels[row, : len(recording)] = self._labels[source][crop]
+        group, index = self._groups[sources].astype(np.int32), np.arange(size, dtype=np.int32)[share]
+        return Batch(np.stack(inputs), valid, group, index, np.stack(targets) if targets else None, labels)
 
     def _padded(
         self, values: Float[np.ndarray, "time channels"], normalize: Normalization

@@ -42,7 +42,7 @@ def load_gait(config: GaitConfig) -> Dataset:
     ]
     quarter = config.subjects // 4
     test, validation = range(1, quarter + 1), range(quarter + 1, 2 * quarter + 1)
-    return Dataset(*split_subjects(recordings, config.split, test, validation), tuple(ACTIVITIES), generated=True)
+    return Dataset(*split_subjects(recordings, config.split, test, validation), tuple(ACTIVITIES), identity="generated")
 
 
 def generate_gait(subject: int, take: int, seconds: float) -> Recording:

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from mocode_jax.configs.schema import HugadbConfig
-from mocode_jax.data.hugadb_file import CHANNELS, CLASSES, read_hugadb
+from mocode_jax.data.hugadb_file import CHANNELS, CLASSES, RATE, read_hugadb
 from mocode_jax.data.prepared import SourceBuilder, completeness, prepare
 from mocode_jax.data.recording import Dataset, Recording
 from mocode_jax.data.splits import split_subjects
@@ -16,15 +16,15 @@ from mocode_jax.errors import MocodeError
 
 log = logging.getLogger(__name__)
 
-RATE = 60.0
 TEST_SUBJECTS, VALIDATION_SUBJECTS = range(1, 5), range(5, 9)
 PUBLISHED = {
     "MotionCode, linear probe": {"accuracy": 87.5, "f1@50": 58.5},
     "MS-GCN, supervised": {"accuracy": 90.4, "f1@50": 93.0},
     "PO-MS-GCN, supervised": {"accuracy": 92.7, "f1@50": 95.2},
+    "SMQ, label free": {"accuracy": 42.0, "edit": 36.2, "f1@10": 38.5, "f1@25": 31.5, "f1@50": 24.3},
 }
 CAVEAT = (
-    "Published scores are on subjects 1–4 of version 2. The split lists in circulation for them also "
+    "Published scores with labels are on subjects 1–4 of version 2. The split lists in circulation for them also "
     "train on 12 recordings of subject 1; ours do not."
 )
 

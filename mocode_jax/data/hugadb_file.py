@@ -8,6 +8,7 @@ from jaxtyping import Int
 
 from mocode_jax.errors import MocodeError
 
+RATE = 60.0
 CHANNELS = tuple(
     f"{sensor}_{place}_{axis}"
     for place in ("rf", "rs", "rt", "lf", "ls", "lt")

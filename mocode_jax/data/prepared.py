@@ -1,6 +1,5 @@
 """Preparing a dataset with TFDS on first use. TensorFlow is not needed."""
 
-import abc
 import contextlib
 import io
 import logging
@@ -36,9 +35,9 @@ class SourceBuilder(tfds.core.GeneratorBasedBuilder):
         super().__init__(**options)
         self._source = source
 
-    @abc.abstractmethod
     def _example(self, content: bytes) -> dict[str, Any]:
         """The features of one file, apart from those in its name."""
+        raise NotImplementedError
 
     def _describe(self, description: str, **features: Any) -> tfds.core.DatasetInfo:
         named = {"name": tfds.features.Text(), **dict.fromkeys(self.PATTERN.groupindex, np.int32)}
@@ -54,17 +53,22 @@ class SourceBuilder(tfds.core.GeneratorBasedBuilder):
 
     def _generate_examples(self, source: Source) -> Iterator[tuple[str, dict[str, Any]]]:
         name = None
-        for name, content in source.files():
+        for place, content in source.files():
+            name = self.PATTERN.fullmatch(place.name)
+            assert name
             numbers = {key: int(number) for key, number in name.groupdict().items()}
             try:
                 yield name[0], {"name": Path(name[0]).stem, **numbers, **self._example(content)}
             except MocodeError as error:
                 raise MocodeError(f"{name[0]} in {source.path}: {error}") from None
         if name is None:
-            raise MocodeError(
-                f"{source.path} holds no file named like {self.EXAMPLE}. "
-                "Set data.source to the archive or folder that holds them. Unpack an archive that holds archives."
-            )
+            raise self._nothing_in(source)
+
+    def _nothing_in(self, source: Source) -> MocodeError:
+        return MocodeError(
+            f"{source.path} holds no file named like {self.EXAMPLE}. "
+            "Set data.source to the archive or folder that holds them. Unpack an archive that holds archives."
+        )
 
 
 def prepare(builder_class: type[SourceBuilder], source: str, cache: str) -> Sequence[dict[str, Any]]:
@@ -75,8 +79,7 @@ def prepare(builder_class: type[SourceBuilder], source: str, cache: str) -> Sequ
             "Then add data.source=PATH, giving the archive or its folder."
         )
     files = Source(Path(source), builder_class.PATTERN, builder_class.ARCHIVES)
-    root = absolute_path(cache or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets") / "mocode_jax"
-    directory = root / files.fingerprint()[:32]
+    directory = cache_root(cache) / files.fingerprint()[:32]
     directory.mkdir(parents=True, exist_ok=True)
     with FileLock(directory / ".lock"):  # the jobs of a sweep may all arrive at once
         builder = builder_class(source=files.path, data_dir=directory, file_format="array_record")
@@ -87,6 +90,10 @@ def prepare(builder_class: type[SourceBuilder], source: str, cache: str) -> Sequ
             with contextlib.redirect_stdout(io.StringIO()):
                 builder.download_and_prepare(download_config=download)
     return builder.as_data_source(split="full")
+
+
+def cache_root(cache: str) -> Path:
+    return absolute_path(cache or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets") / "mocode_jax"
 
 
 def completeness(source: str, found: int, published: int) -> str:

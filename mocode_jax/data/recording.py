@@ -3,10 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+if TYPE_CHECKING:
+    from mocode_jax.data.summary import Preparation
 
 UNLABELLED = -1
 KINECT_TORSO = (0, 1, 12, 16)
@@ -40,12 +43,14 @@ class Recording:
     targets: Float[np.ndarray, "time outputs"] | None = None
     """What to reconstruct, where that is not `values`."""
     labels: Int[np.ndarray, " time"] | None = None
-    """Indices into the dataset's classes, or `UNLABELLED`. Only probes read them."""
+    """Indices into the dataset's classes, or `UNLABELLED`. Only probes and supervised baselines read them."""
     attributes: Mapping[str, int | str] = field(default_factory=dict)
     """Facts about the whole recording, such as `subject`."""
     label: int = UNLABELLED
-    """The class of the whole recording. Only probes read it."""
+    """The class of the whole recording. Likewise kept from self-supervised training."""
     layout: Layout | None = None
+    frame_of_row: Int[np.ndarray, " rows"] | None = None
+    """Where it was resampled from a table: the frame of each of the table's rows."""
 
     def __post_init__(self) -> None:
         if self.values.ndim != 2 or self.values.shape[1] != len(self.channels):
@@ -56,6 +61,21 @@ class Recording:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def by_row(self, x: np.ndarray) -> np.ndarray:
+        """Something that is known for each frame, for each row of the source."""
+        return x if self.frame_of_row is None else x[self.frame_of_row]
+
+    def by_frame(self, x: np.ndarray) -> np.ndarray:
+        """Something that is known for each row of the source, for each frame."""
+        if self.frame_of_row is None:
+            return x
+        return x[np.searchsorted(self.frame_of_row, np.arange(len(self)))]
+
+    @property
+    def frame_labels(self) -> Int[np.ndarray, " time"]:
+        """The labels that count: those of valid frames."""
+        return np.where(self.valid, UNLABELLED if self.labels is None else self.labels, UNLABELLED)
 
 
 @dataclass(frozen=True)
@@ -69,10 +89,15 @@ class Dataset:
     """Scores from the literature, by method."""
     caveat: str = ""
     """What a reader must know before comparing with `published`."""
-    generated: bool = False
-    """Whether the config alone determines the training recordings."""
+    identity: str = ""
+    """Stands for the training recordings where their values are computed, and so round differently by machine."""
     draw: Callable[[PRNGKeyArray], Float[Array, "frames channels"]] | None = None
     """Makes a fresh example on the device. Steps then use it, and `train` serves to fit probes."""
+    recording_classes: tuple[str, ...] = ()
+    """The classes of whole recordings, such as skill, where frames have classes of their own."""
+    pooled: bool = True
+    """Whether frames are scored all together, not recording by recording."""
+    preparation: "Preparation | None" = None
 
 
 def clip_recording(

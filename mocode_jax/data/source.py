@@ -7,7 +7,7 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -27,17 +27,17 @@ class Source:
     pattern: re.Pattern[str]
     archives: re.Pattern[str]
 
-    def files(self) -> Iterator[tuple[re.Match[str], bytes]]:
-        """Each file's name and content. A second copy of a file is passed over; a differing one is refused."""
+    def files(self, key: Callable[[Path], str] = lambda place: place.stem.lower()) -> Iterator[tuple[Path, bytes]]:
+        """Each file's place and content. A copy with the same `key` is passed over; a differing one is refused."""
         seen: dict[str, tuple[Path, bytes]] = {}
         for part in self._parts():
             for place, content in self._read(part):
                 if len(content) > MAX_FILE_BYTES:
                     raise MocodeError(f"{place} is over {MAX_FILE_BYTES >> 20} MB, too large for one recording.")
-                stem, digest = place.stem.lower(), hashlib.sha256(content).digest()
-                if stem not in seen and (name := self.pattern.fullmatch(place.name)):
+                stem, digest = key(place), hashlib.sha256(content).digest()
+                if stem not in seen:
                     seen[stem] = (place, digest)
-                    yield name, content
+                    yield place, content
                 elif seen[stem][1] != digest:
                     raise MocodeError(f"{seen[stem][0]} and {place} differ. Keep one of them.")
 

@@ -1,11 +1,14 @@
-"""Dividing recordings by subject. Nothing here reads a label."""
+"""Dividing recordings into those that are learned from and those that are scored."""
 
+import re
 from collections.abc import Collection, Sequence
 
+import msgspec
 import numpy as np
 from jaxtyping import Int
 
 from mocode_jax.data.recording import Recording
+from mocode_jax.data.table import Table
 
 GROUPS_WITHOUT_SUBJECTS = 16
 TUNING_SHARE = 2 / 7
@@ -26,3 +29,44 @@ def group_indices(recordings: Sequence[Recording]) -> Int[np.ndarray, " recordin
     if all("subject" in recording.attributes for recording in recordings):
         return np.unique([r.attributes["subject"] for r in recordings], return_inverse=True)[1]
     return np.random.default_rng(0).permutation(len(recordings)) % GROUPS_WITHOUT_SUBJECTS
+
+
+class Split(msgspec.Struct, frozen=True):
+    """The recordings that are held out, by name; or if `tail` is set, that share at the end of each."""
+
+    names: tuple[str, ...]
+    tail: float = 0.0
+
+    def __call__(self, tables: Sequence[Table]) -> tuple[list[Table], list[Table]]:
+        names = set(self.names)
+        kept, held = [t for t in tables if t.name not in names], [t for t in tables if t.name in names]
+        if not self.tail:
+            return kept, held
+        cuts = [(t, round(len(t) * (1 - self.tail))) for t in held]
+        return kept + [t.rows(slice(cut), t.name) for t, cut in cuts], [
+            t.rows(slice(cut, None), f"{t.name}_end") for t, cut in cuts
+        ]
+
+
+def choose_split(tables: Sequence[Table], share: float, *, divisible: bool) -> Split:
+    """Whole subjects if there are several; else whole recordings of every kind; else the end of each recording.
+
+    Where only some recordings have labels, it is from those that some are held out.
+    """
+    scored = [table for table in tables if table.classes] or list(tables)
+    subjects = sorted({table.attributes.get("subject", "") for table in scored}, key=natural_order)
+    if len(subjects) > 1 and all(subjects):
+        held = subjects[: max(1, round(share * len(subjects)))]
+        return Split(tuple(table.name for table in tables if table.attributes.get("subject") in held))
+    scored.sort(key=lambda table: (sorted(table.classes), natural_order(table.name)))
+    count = max(1, round(share * len(scored)))
+    places = {int((i + 0.5) * len(scored) / count) for i in range(count)}
+    kinds = [set().union(*(t.classes for i, t in enumerate(scored) if (i in places) == side)) for side in (False, True)]
+    if divisible and (len(scored) < 1 / share or kinds[0] != kinds[0] | kinds[1]):
+        return Split(tuple(table.name for table in scored if len(table) * share >= 1), share)
+    return Split(tuple(scored[i].name for i in sorted(places)))
+
+
+def natural_order(name: str) -> list[str | int]:
+    """Puts "s2" before "s10"."""
+    return [int(part) if i % 2 else part.casefold() for i, part in enumerate(re.split(r"(\d+)", name))]

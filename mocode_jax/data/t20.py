@@ -37,7 +37,9 @@ def load_t20(config: T20Config, frames: int) -> Dataset:
         held_out = _generate(config.split, 1 + (config.split == "test"), config.count, frames)
         scored = "generated trajectories"
     caveat = f"Scored on {scored}. {CAVEAT}"
-    return Dataset(train, held_out, tuple(curves()), PUBLISHED, caveat, True, partial(fresh_trajectory, frames=frames))
+    return Dataset(
+        train, held_out, tuple(curves()), PUBLISHED, caveat, "generated", partial(fresh_trajectory, frames=frames)
+    )
 
 
 def fresh_trajectory(key: PRNGKeyArray, frames: int) -> Float[Array, "frames 2"]:

@@ -26,8 +26,11 @@ def viterbi(
 ) -> list[Int[np.ndarray, " time"]]:
     """For each recording, the labels with the highest sum of scores and transitions."""
     ends = np.cumsum([len(recording) for recording in scores])
-    first = np.isin(np.arange(ends[-1]), ends)
-    return np.split(np.asarray(_viterbi(np.concatenate(scores), first, transitions)), ends[:-1])
+    step = max(1024, 2 ** (int(ends[-1]).bit_length() - 2))  # few lengths, so few compilations
+    padding = np.zeros((-ends[-1] % step, len(transitions)), np.float32)
+    first = np.zeros(ends[-1] + len(padding), bool)
+    first[ends[ends < len(first)]] = True
+    return np.split(np.asarray(_viterbi(np.concatenate([*scores, padding]), first, transitions)), ends)[:-1]
 
 
 @jax.jit

@@ -11,9 +11,9 @@ from jaxtyping import Float
 from mocode_jax.configs.schema import ProbeConfig
 from mocode_jax.data.recording import UNLABELLED, Dataset, Recording
 from mocode_jax.data.splits import TUNING_SHARE, group_indices
+from mocode_jax.evaluation.answers import Answers
 from mocode_jax.evaluation.decoding import count_transitions, viterbi
 from mocode_jax.evaluation.logistic import Linear, LogisticRegression
-from mocode_jax.evaluation.results import Evaluation, Row, table_csv
 from mocode_jax.evaluation.scores import Labels, segmentation_scores
 from mocode_jax.evaluation.spans import convolve, span_edges, span_means
 
@@ -29,28 +29,20 @@ class Predictions(NamedTuple):
     decoded: list[Labels]
 
 
-def probe_frames(candidates: Mapping[str, Features], dataset: Dataset, config: ProbeConfig) -> Evaluation:
-    """Score each kind of features. The predictions are the first kind's, decoded."""
-    truths, rows, answers = [frame_labels(recording) for recording in dataset.held_out], {}, []
+def probe_frames(candidates: Mapping[str, Features], dataset: Dataset, config: ProbeConfig) -> Answers | None:
+    """Each kind of features' labels for the held-out frames; None if either split has no labelled frame."""
+    train, scored = (
+        [r for r in part if (r.frame_labels != UNLABELLED).any()] for part in (dataset.train, dataset.held_out)
+    )
+    if not train or not scored:
+        return None
+    predictions, settings = {}, {}
     for name, features in candidates.items():
-        probe = FrameProbe(features, dataset.train, config)
-        per_frame, decoded = probe.predict(dataset.held_out)
-        scores = {"decoded": segmentation_scores(truths, decoded), "per_frame": segmentation_scores(truths, per_frame)}
-        rows[name] = Row(scores, {"penalty": probe.penalty, "evidence": probe.evidence})
-        answers.append(decoded)
-    names = np.array([*dataset.classes, ""])  # `UNLABELLED` indexes the last
-    tables = {
-        recording.name: table_csv(
-            frame=range(len(truth)), label=names[truth].tolist(), prediction=names[answer].tolist()
-        )
-        for recording, truth, answer in zip(dataset.held_out, truths, answers[0], strict=True)
-    }
-    return Evaluation(rows, {"recordings": len(truths), "frames": sum(map(len, truths))}, tables)
-
-
-def frame_labels(recording: Recording) -> Labels:
-    """The labels that count: those of valid frames."""
-    return np.where(recording.valid, UNLABELLED if recording.labels is None else recording.labels, UNLABELLED)
+        probe = FrameProbe(features, train, config)
+        per_frame, decoded = probe.predict(scored)
+        predictions[name] = {"decoded": decoded, "per_frame": per_frame}
+        settings[name] = {"penalty": probe.penalty, "evidence": probe.evidence}
+    return Answers(scored, [recording.frame_labels for recording in scored], predictions, settings)
 
 
 class FrameProbe:
@@ -62,7 +54,7 @@ class FrameProbe:
 
     def __init__(self, features: Features, recordings: Sequence[Recording], config: ProbeConfig) -> None:
         self._features, self._edges = features, span_edges(config.context)
-        labels = [frame_labels(recording) for recording in recordings]
+        labels = [recording.frame_labels for recording in recordings]
         self._classes = np.setdiff1d(np.concatenate(labels), [UNLABELLED])
         labels = [np.where(x == UNLABELLED, x, np.searchsorted(self._classes, x)) for x in labels]
         stride = math.ceil(sum(np.sum(x != UNLABELLED) for x in labels) / config.examples)

@@ -1,15 +1,16 @@
 """A probe's results, and their forms on screen and on disk."""
 
-import csv
-import io
 import textwrap
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import msgspec
 
 Scores = dict[str, float]
 HEADINGS = {"accuracy": "Accuracy", "macro_recall": "Recall", "edit": "Edit", "without_copies": "No copies"}
+NO_LABELS = (
+    "The training and the held-out recordings must both have labels to probe with. "
+    "Add a column of labels, data.labels=FILE or data.table=FILE; or look at the run with `mocode report`."
+)
 
 
 class Row(msgspec.Struct, frozen=True):
@@ -43,28 +44,40 @@ class Results(msgspec.Struct, frozen=True):
     predictions: list[str]
     """The stems of the files in `predictions/`."""
 
-    def __str__(self) -> str:
-        first = next(iter(self.features.values())).scores
-        columns = list(next(iter(first.values())))
-        groups = {output: {name: row.scores[output] for name, row in self.features.items()} for output in first}
-        if self.published:
-            groups["published"] = self.published
-        width = max(len(name) for rows in groups.values() for name in rows) + 2
+    def sections(self) -> tuple[dict[str, str], dict[str, dict[str, Scores]]]:
+        """The table: the heading of each column, and each row's scores under the title of their output."""
+        sections: dict[str, dict[str, Scores]] = {}
+        for name, row in self.features.items():
+            for output, scores in row.scores.items():
+                sections.setdefault(output[0].upper() + output[1:].replace("_", " "), {})[name] = scores
+        columns = (column for rows in sections.values() for scores in rows.values() for column in scores)
+        headings = {column: HEADINGS.get(column, column.upper()) for column in columns}
+        return headings, sections | ({"Published": self.published} if self.published else {})
+
+    @property
+    def title(self) -> str:
         counts = ", ".join(f"{count:,} {name}" for name, count in self.counts.items())
-        lines = [
-            f"Step {self.step:,}, {self.split} split: {counts}\n",
-            " " * (width + 2) + "".join(f"{HEADINGS.get(column, column.upper()):>10}" for column in columns),
-        ]
-        for title, rows in groups.items():
-            lines.append(title[0].upper() + title[1:].replace("_", " "))
+        return f"Step {self.step:,}, {self.split} split: {counts}"
+
+    def __str__(self) -> str:
+        headings, sections = self.sections()
+        width = max(len(name) for rows in sections.values() for name in rows) + 2
+        lines = [self.title, "", " " * (width + 2) + "".join(f"{heading:>10}" for heading in headings.values())]
+        for title, rows in sections.items():
+            lines.append(title)
             for name, scores in rows.items():
-                cells = (f"{scores[column]:10.1f}" if column in scores else " " * 10 for column in columns)
+                cells = (f"{scores[column]:10.1f}" if column in scores else " " * 10 for column in headings)
                 lines.append(f"  {name:{width}}{''.join(cells)}".rstrip())
         usage = ", ".join(f"{name.replace('_', ' ')} {round(value, 1)}" for name, value in self.usage.items())
         return "\n".join([*lines, "", *textwrap.wrap(usage.capitalize(), 90), *textwrap.wrap(self.caveat, 90)])
 
 
-def table_csv(**columns: Iterable[Any]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([columns, *zip(*columns.values(), strict=True)])
-    return text.getvalue()
+class CrossValidation(msgspec.Struct, frozen=True):
+    """The results of each scheme, pooled over its folds."""
+
+    schemes: dict[str, Results]
+    predictions: list[str]
+    """The stems of the files in `predictions/`, which are the first scheme's."""
+
+    def __str__(self) -> str:
+        return "\n\n".join(f"Leaving out {scheme} in turn\n{results}" for scheme, results in self.schemes.items())

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from mocode_jax.batch import Batch
-from mocode_jax.models.method import AxisName, Metrics, Tree
+from mocode_jax.models.axis import ALONE, Axis
+from mocode_jax.models.method import Metrics, Tree
 
 
 @dataclass(frozen=True)
@@ -68,12 +69,12 @@ class Codebook:
         codes: Int[Array, "batch time"],
         batch: Batch,
         key: PRNGKeyArray,
-        axis: AxisName,
+        axis: Axis,
     ) -> tuple[Float[Array, "codes width"], Tree, Metrics]:
         """Count one step's use. `codes` must be unrestricted, or subsets could only ever shrink."""
         sets = statistics["sets"]
         uses = jnp.zeros_like(statistics["counts"]).at[sets[batch.group][:, None], codes].add(batch.valid * 1.0)
-        uses = jax.lax.psum(uses, axis)
+        uses = axis.sum(uses)
         steps, counts, subsets = statistics["steps"] + 1, statistics["counts"], statistics["subsets"]
         if self.epoch_steps:
             counts += uses
@@ -105,17 +106,17 @@ def covering_codes(counts: Float[Array, "sets codes"], coverage: float) -> Bool[
 
 
 def sample_latents(
-    latents: Float[Array, "batch time width"], batch: Batch, count: int, key: PRNGKeyArray, axis: AxisName = ()
+    latents: Float[Array, "batch time width"], batch: Batch, count: int, key: PRNGKeyArray, axis: Axis = ALONE
 ) -> Float[Array, "count width"]:
     """Valid latents of the global batch: one from each of `count` equal stretches, so few are alike.
 
     Every device draws the same frames, fills in those that it holds, and the sum completes the sample.
     """
     examples, time, width = latents.shape
-    rank = jnp.cumsum(jax.lax.all_gather(batch.valid, axis, tiled=True).ravel())
+    rank = jnp.cumsum(axis.gather(batch.valid).ravel())
     order, jitter = jax.random.split(key)
     stretch = (jnp.arange(count) + jax.random.randint(order, (), 0, count)) % count
     wanted = ((stretch + jax.random.uniform(jitter, (count,))) / count * rank[-1]).astype(jnp.int32)
     row = jnp.searchsorted(rank, jnp.minimum(wanted + 1, rank[-1])) - batch.place[0] * time
     held = (row >= 0) & (row < examples * time)
-    return jax.lax.psum(jnp.where(held[:, None], latents.reshape(-1, width)[row], 0), axis)
+    return axis.sum(jnp.where(held[:, None], latents.reshape(-1, width)[row], 0))

@@ -3,17 +3,14 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, Scalar
 
 from mocode_jax.batch import Batch
+from mocode_jax.models.axis import Axis
 
 Tree = dict[str, Any]
 Metrics = dict[str, Scalar]
-
-AxisName = str | tuple[()]
-"""The mapped axis that a batch is split over. Collectives over `()` do nothing, so that means unsplit."""
 
 
 class Variables(NamedTuple):
@@ -30,7 +27,7 @@ class Method(Protocol):
         """The untrained model, given a sample of the training data."""
 
     def loss(
-        self, variables: Variables, batch: Batch, key: PRNGKeyArray, axis: AxisName
+        self, variables: Variables, batch: Batch, key: PRNGKeyArray, axis: Axis
     ) -> tuple[Scalar, tuple[Metrics, Any]]:
         """The loss, figures to log, and whatever `maintain` needs from the forward pass.
 
@@ -38,18 +35,18 @@ class Method(Protocol):
         """
 
     def maintain(
-        self, variables: Variables, seen: Any, batch: Batch, key: PRNGKeyArray, axis: AxisName
+        self, variables: Variables, seen: Any, batch: Batch, key: PRNGKeyArray, axis: Axis
     ) -> tuple[Variables, Metrics]:
         """Updates that follow the optimiser's and use no gradient. The same on every device."""
 
 
-def global_mean(values: Float[Array, "*shape"], valid: Bool[Array, "*#shape"], axis: AxisName) -> Scalar:
-    """This device's part of the mean of all devices' valid values, scaled so that `pmean` completes it."""
-    count = jnp.maximum(jax.lax.psum(valid.sum(), axis), 1) / jax.lax.psum(1, axis) * (values.size // valid.size)
+def global_mean(values: Float[Array, "*shape"], valid: Bool[Array, "*#shape"], axis: Axis) -> Scalar:
+    """This device's part of the mean of all devices' valid values, scaled so that `axis.mean` completes it."""
+    count = jnp.maximum(axis.sum(valid.sum()), 1) / axis.size * (values.size // valid.size)
     return jnp.where(valid, values, 0).sum() / count
 
 
-def weigh(terms: Metrics, weights: Mapping[str, float]) -> tuple[Scalar, Metrics]:
+def weigh(terms: Metrics, weights: Mapping[str, Any]) -> tuple[Scalar, Metrics]:
     """The weighted sum of a loss's terms, and the terms under the names that they are logged by."""
     loss = jnp.stack([weights[name] * term for name, term in terms.items()]).sum()
     return loss, {f"loss_{name}": term for name, term in terms.items()}

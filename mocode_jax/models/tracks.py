@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from mocode_jax.models.method import AxisName
+from mocode_jax.models.axis import Axis
 from mocode_jax.ops.products import matmul
 
 
@@ -24,7 +24,7 @@ class Training(NamedTuple):
     """Uniform within ±2: `noise_size` numbers for each track."""
     key: Array
     """For noise that the whole batch shares."""
-    axis: AxisName
+    axis: Axis
 
 
 def uniform(bound: float) -> Callable[..., Array]:
@@ -80,7 +80,7 @@ class BatchNorm(nn.Module):
         if training:
             counted = jnp.where(training.present[None, None, None], rows, 0)
             sums = counted.sum(3).sum(1), jnp.square(counted).sum(3).sum(1), training.present.sum() * rows.shape[1]
-            total, squares, count = jax.lax.psum(sums, training.axis)
+            total, squares, count = training.axis.sum(sums)
             mean = total / count
             variance = jnp.maximum(squares / count - jnp.square(mean), 0)
             moments = jax.lax.stop_gradient(jnp.stack([mean, variance]).mean(-1))

@@ -1,7 +1,7 @@
 """Learning from two views of each clip: MCAE, its multi-point form MCAE-MP, and their baselines."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,8 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray, Scalar
 
 from mocode_jax.batch import Batch
 from mocode_jax.models.augmentation import two_views
-from mocode_jax.models.method import AxisName, Metrics, Tree, Variables, global_mean, weigh
+from mocode_jax.models.axis import ALONE, Axis
+from mocode_jax.models.method import Metrics, Tree, Variables, global_mean, weigh
 from mocode_jax.models.tracks import Training, uniform
 from mocode_jax.ops.products import matmul
 
@@ -20,34 +21,34 @@ PLANES = {2: ((0, 1),), 3: ((0, 1), (1, 2), (0, 2))}
 TEMPERATURE = 0.1
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class TwoViews:
     """A network for 2-D tracks, applied to every joint of every body in every plane, as a `Method`.
 
     Attributes:
         network: `MCAE` or a baseline: tracks to features and to losses per track.
         layout: The bodies, joints and axes that a clip's channels stand for. An absent body is NaN.
-        weights: Of the network's losses, of `contrast` between clips, and of `track_contrast`.
+        weights: Of the network's losses, of `contrast` between clips, and of `track_contrast` if it is wanted.
     """
 
     network: Any
     layout: tuple[int, int, int]
-    weights: Mapping[str, float]
+    weights: Mapping[str, float] = field(compare=False)
 
     def start(self, batch: Batch, key: PRNGKeyArray) -> Variables:
         clips, present = self._bodies(batch.inputs)
         tracks = project(clips[None])
         noise = jnp.zeros((self.network.noise_size, *tracks.shape[2:]))
-        state = self.network.init(key, tracks, Training(self._per_track(present, views=1), noise, key, ()))
+        state = self.network.init(key, tracks, Training(self._per_track(present, views=1), noise, key, ALONE))
         return Variables(state["params"], state.get("statistics", {}))
 
     def loss(
-        self, variables: Variables, batch: Batch, key: PRNGKeyArray, axis: AxisName = ()
+        self, variables: Variables, batch: Batch, key: PRNGKeyArray, axis: Axis = ALONE
     ) -> tuple[Scalar, tuple[Metrics, Tree]]:
         """Losses are averaged over the present tracks and summed over planes."""
         (clips, present), (bodies, joints, axes) = self._bodies(batch.inputs), self.layout
         views_key, noise_key, shared_key = jax.random.split(key, 3)
-        tracks = project(two_views(clips, jnp.asarray(batch.place), len(clips) * jax.lax.psum(1, axis), views_key))
+        tracks = project(two_views(clips, jnp.asarray(batch.place), len(clips) * axis.size, views_key))
         shape = (self.network.noise_size, len(PLANES[axes]), 2 * bodies * joints)
         noise = jax.vmap(lambda key: uniform(2)(key, shape), out_axes=-1)(batch.example_keys(noise_key))
         counted = self._per_track(present, views=2)
@@ -57,14 +58,14 @@ class TwoViews:
         terms = {name: global_mean(loss.sum(0), counted, axis) for name, loss in losses.items()}
         first, second = self._pool(features, present)
         terms["contrast"] = contrast(first, second, present.any(0), axis)
-        if self.weights.get("track_contrast"):
+        if "track_contrast" in self.weights:
             per_plane = jax.vmap(partial(contrast, present=self._per_track(present, views=1), axis=axis), 1)
             terms["track_contrast"] = per_plane(*jnp.split(features, 2, axis=-1)).sum()
         loss, metrics = weigh(terms, self.weights)
         return loss, (metrics, state.get("statistics", {}))
 
     def maintain(
-        self, variables: Variables, seen: Tree, batch: Batch, key: PRNGKeyArray, axis: AxisName = ()
+        self, variables: Variables, seen: Tree, batch: Batch, key: PRNGKeyArray, axis: Axis = ALONE
     ) -> tuple[Variables, Metrics]:
         return variables._replace(statistics=seen), {}
 
@@ -108,12 +109,12 @@ def contrast(
     first: Float[Array, "features batch"],
     second: Float[Array, "features batch"],
     present: Bool[Array, " batch"],
-    axis: AxisName = (),
+    axis: Axis = ALONE,
 ) -> Scalar:
     """The cross-entropy of finding each first view's partner among the second views of all devices."""
     first, second = (x * jax.lax.rsqrt(jnp.square(x).sum(0, keepdims=True) + 1e-12) for x in (first, second))
     first /= TEMPERATURE
-    logits = matmul(first.T, jax.lax.all_gather(second, axis, axis=1, tiled=True))
+    logits = matmul(first.T, axis.gather(second, along=1))
     # Cosines are bounded, so the exponential cannot overflow and needs no shift.
-    odds = jnp.where(jax.lax.all_gather(present, axis, tiled=True)[None], jnp.exp(logits), 0)
+    odds = jnp.where(axis.gather(present)[None], jnp.exp(logits), 0)
     return global_mean(jnp.log(odds.sum(1)) - (first * second).sum(0), present, axis)

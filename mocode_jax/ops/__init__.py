@@ -1,23 +1,27 @@
-"""Pure array functions. All work under `jit`, `vmap` and `grad`, with any batch axes."""
+"""Pure array functions. All work under `jit`, `vmap` and `grad`."""
 
 from mocode_jax.ops.attention import sinusoids, windowed_causal_attention
 from mocode_jax.ops.capsules import Pose, bound_pose, decode_segments, decode_snippets, similarity_pose
 from mocode_jax.ops.quantization import Quantized, nearest_codes, quantize, straight_through
+from mocode_jax.ops.rollout import attention_rollout, received_weights, strongest_lags
 from mocode_jax.ops.segments import run_starts, segment_means, total_variation
 
 __all__ = [
     "Pose",
     "Quantized",
+    "attention_rollout",
     "bound_pose",
     "decode_segments",
     "decode_snippets",
     "nearest_codes",
     "quantize",
+    "received_weights",
     "run_starts",
     "segment_means",
     "similarity_pose",
     "sinusoids",
     "straight_through",
+    "strongest_lags",
     "total_variation",
     "windowed_causal_attention",
 ]

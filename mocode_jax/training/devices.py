@@ -1,45 +1,124 @@
-"""Data parallelism. This is the only module that names `pmap`."""
+"""Dividing the devices between trials and data. This is the only module that names `pmap`."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.experimental import multihost_utils
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Bool
 
 from mocode_jax.batch import Batch
+from mocode_jax.configs.numbers import Numbers
 from mocode_jax.errors import MocodeError
+from mocode_jax.models.axis import ALONE, Axis
 from mocode_jax.models.method import Metrics
 from mocode_jax.training.step import State
 
 AXIS = "devices"
 
 
-class Devices:
-    """The devices that share each batch, every one holding the whole state."""
+class Report(NamedTuple):
+    """What every host learns from a step, so that all of them decide alike."""
 
-    def __init__(self, batch: int, devices: Sequence[Any] | None = None) -> None:
-        self.devices = list(devices or jax.local_devices())
+    metrics: Metrics
+    """Each is `[trials]`."""
+    stop: Bool[Array, ""]
+    """Whether any host was asked to stop."""
+
+
+class Devices:
+    """Devices form groups. A group's devices split each batch, and each holds all of the group's trials.
+
+    What they are given has two leading axes: this host's devices, and the trials of one device. One
+    run is a sweep of one trial, on one group.
+    """
+
+    def __init__(self, batch: int, trials: int = 1, devices: Sequence[Any] | None = None) -> None:
+        self.devices = sorted(devices or jax.devices(), key=lambda device: device.process_index)
         count = len(self.devices)
-        if batch % count:
+        possible = [groups for groups in range(1, count + 1) if count % groups == 0 and batch % (count // groups) == 0]
+        if trials == 1 and 1 not in possible:
             raise MocodeError(
                 f"train.batch={batch} does not divide over {count} devices. "
                 f"Use a multiple of {count}, such as train.batch={batch + -batch % count}."
             )
-        self._mesh = jax.sharding.Mesh(np.array(self.devices), (AXIS,))
+        # Leave the fewest places idle; then prefer small groups, which exchange least.
+        self.groups = min(possible, key=lambda groups: (math.ceil(trials / groups) * groups, -groups))
+        self.size, self.stacked = count // self.groups, math.ceil(trials / self.groups)
+        self._batch, self._trials, self._compiled = batch, trials, dict[Any, Any]()
+        self._local = [i for i, device in enumerate(self.devices) if device.process_index == jax.process_index()]
+        mesh = jax.sharding.Mesh(np.array(self.devices)[self._local], (AXIS,))
+        self._sharding = jax.NamedSharding(mesh, jax.P(AXIS))
+
+    def __str__(self) -> str:
+        hosts = len(self.devices) // len(self._local)
+        return f"{len(self.devices)} × {self.devices[0].device_kind}" + (f" in {hosts} processes" if hosts > 1 else "")
 
     def parallelize(
-        self, step: Callable[..., tuple[State, Metrics]]
-    ) -> Callable[[State, Batch], tuple[State, Metrics]]:
-        """Compile `step(state, batch, axis)`. The result reuses the memory of the state that it is given."""
-        return jax.pmap(
-            partial(step, axis=AXIS), AXIS, in_axes=(None, 0), out_axes=None, devices=self.devices, donate_argnums=0
+        self, step: Callable[[State, Batch, Numbers, Axis], tuple[State, Metrics]]
+    ) -> Callable[[State, Batch, Numbers, Array], tuple[State, Report]]:
+        """Compile `pmap(vmap(step))`. The result reuses the memory of the state that it is given."""
+        step_of = partial(on_one_device, step, self.groups, self.size, self._trials)
+        if step not in self._compiled:
+            self._compiled[step] = jax.pmap(step_of, AXIS, out_axes=(0, None), devices=self.devices, donate_argnums=0)
+        return self._compiled[step]
+
+    def place(self, trees: Sequence[Any]) -> Any:
+        """Each trial's tree, on every device of its group."""
+        return self._put(lambda trial, _: trees[trial], len(trees))
+
+    def shard(self, batches: Sequence[Callable[[slice], Batch]]) -> Batch:
+        """Each trial's function is called only for the shares of the batch that this host's devices take."""
+        share = self._batch // self.size
+        return self._put(
+            lambda trial, member: batches[trial](slice(member * share, (member + 1) * share)), len(batches)
         )
 
-    def replicate(self, state: State) -> State:
-        return jax.device_put(state, jax.NamedSharding(self._mesh, jax.P()), may_alias=False)
+    def fetch(self, state: State) -> list[State]:
+        """A copy of each trial's state. Every host must call this."""
+        if self.groups > 1 and len(self._local) < len(self.devices):
+            groups = jax.tree.map(
+                lambda x: x[:: self.size], multihost_utils.process_allgather(jax.device_get(state), tiled=True)
+            )
+        else:
+            groups = jax.tree.map(lambda x: [np.array(s.data)[0] for s in x.addressable_shards[:: self.size]], state)
+        places = (divmod(trial, self.stacked) for trial in range(self._trials))
+        return [jax.tree.map(lambda _, x, g=g, i=i: np.asarray(x[g][i]), state, groups) for g, i in places]
 
-    def shard(self, batch: Batch) -> Batch:
-        """`[batch, ...]` on the host to `[devices, batch / devices, ...]` on the devices."""
-        split = jax.tree.map(lambda x: np.stack(np.split(x, len(self.devices))), batch)
-        return jax.device_put(split, jax.NamedSharding(self._mesh, jax.P(AXIS)))
+    def _put(self, make: Callable[[int, int], Any], trials: int) -> Any:
+        """Places that no trial needs repeat the last one."""
+        trees = [
+            make(min(device // self.size * self.stacked + i, trials - 1), device % self.size)
+            for device in self._local
+            for i in range(self.stacked)
+        ]
+        stacked = jax.tree.map(
+            lambda *xs: np.stack(xs).reshape(len(self._local), self.stacked, *np.shape(xs[0])), *trees
+        )
+        return jax.device_put(stacked, self._sharding, may_alias=False)
+
+
+def on_one_device(
+    step: Callable[..., tuple[State, Metrics]],
+    groups: int,
+    size: int,
+    trials: int,
+    state: State,
+    batch: Batch,
+    numbers: Numbers,
+    stop: Bool[Array, " stacked"],
+) -> tuple[State, Report]:
+    members = tuple(tuple(range(first, first + size)) for first in range(0, groups * size, size))
+    step = partial(step, axis=Axis(AXIS, size, members if groups > 1 else None) if size > 1 else ALONE)
+    if len(stop) > 1:
+        state, metrics = jax.vmap(step)(state, batch, numbers)
+    else:  # XLA's CPU kernels are slower with a batch axis, even of one
+        state, metrics = jax.tree.map(lambda x: x[None], step(*jax.tree.map(lambda x: x[0], (state, batch, numbers))))
+    flat, unravel = ravel_pytree((metrics, stop))  # one exchange, not one for each figure
+    metrics, stop = jax.vmap(unravel)(jax.lax.all_gather(flat, AXIS))
+    return state, Report({name: jnp.ravel(x[::size])[:trials] for name, x in metrics.items()}, stop.any())

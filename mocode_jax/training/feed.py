@@ -1,25 +1,30 @@
 """Getting batches to the devices before they are needed."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import repeat
+from functools import partial
+from itertools import count, repeat
 
 from mocode_jax.batch import Batch
 from mocode_jax.training.devices import Devices
-from mocode_jax.training.experiment import Experiment
+from mocode_jax.training.experiment import Trainable
 
 
-def feed(experiment: Experiment, devices: Devices, steps: range) -> Iterator[tuple[int, Batch]]:
-    """Each step with its batch, sharded. A thread makes the next one meanwhile."""
+def feed(
+    experiment: Trainable, devices: Devices, seeds: Sequence[int], starts: Sequence[int]
+) -> Generator[Batch, None, None]:
+    """The batches of the steps after each trial's start, sharded. A thread makes the next one meanwhile."""
 
-    def make(step: int) -> Batch:
-        return devices.shard(experiment.batch(step))
+    def make(turn: int) -> Batch:
+        return devices.shard(
+            [partial(experiment.batch, seed, start + turn) for seed, start in zip(seeds, starts, strict=True)]
+        )
 
-    if experiment.draw:  # the step makes its own data, so one empty batch serves throughout
-        yield from zip(steps, repeat(make(steps[0])))
-        return
+    batch = make(1)
+    if not batch.inputs.size:  # the step makes its own data, so one empty batch serves throughout
+        yield from repeat(batch)
     with ThreadPoolExecutor(1) as thread:
-        upcoming = thread.submit(make, steps[0])
-        for step in steps:
-            batch, upcoming = upcoming.result(), thread.submit(make, step + 1)
-            yield step, batch
+        for turn in count(2):
+            upcoming = thread.submit(make, turn)
+            yield batch
+            batch = upcoming.result()

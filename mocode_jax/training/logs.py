@@ -1,50 +1,67 @@
-"""Reporting progress: the bar, `metrics.jsonl` and TensorBoard."""
+"""A run's figures, in `metrics.jsonl` and for TensorBoard."""
 
 import json
 import re
+import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import TextIO
 
 from tensorboardX import SummaryWriter
-from tqdm import tqdm
 
 from mocode_jax.configs.schema import TrainConfig
-from mocode_jax.models.method import Metrics
-from mocode_jax.training.workdir import Workdir, write_whole
+from mocode_jax.training.storage import is_remote, write_whole
+from mocode_jax.training.workdir import Workdir
 
 
 class Logs:
-    def __init__(self, config: TrainConfig, start: int, file: TextIO, board: SummaryWriter, bar: tqdm) -> None:
-        self._config, self._file, self._board, self._bar = config, file, board, bar
+    def __init__(
+        self, config: TrainConfig, start: int, file: TextIO, board: SummaryWriter, staged: tuple[Path, Workdir] | None
+    ) -> None:
+        self._config, self._file, self._board, self._staged = config, file, board, staged
         self._logged_step, self._logged_time = start, time.perf_counter()
 
-    def record(self, step: int, on_device: Metrics) -> None:
-        """Call once a step. The first, the last and every `log_every`-th are written."""
-        self._bar.update()
-        if step % self._config.log_every and step not in (1, self._config.steps):
-            return
-        now, frames = (time.perf_counter(), (step - self._logged_step) * self._config.batch * self._config.frames)
-        metrics = {name: value.item() for name, value in on_device.items()}
-        metrics["frames_per_second"] = round(frames / (now - self._logged_time), 1)
+    def wants(self, step: int) -> bool:
+        return step % self._config.log_every == 0 or step in (1, self._config.steps)
+
+    def record(self, step: int, metrics: Mapping[str, float]) -> None:
+        now, frames = time.perf_counter(), (step - self._logged_step) * self._config.batch * self._config.frames
+        metrics = {**metrics, "frames_per_second": round(frames / (now - self._logged_time), 1)}
         self._logged_step, self._logged_time = step, now
         print(json.dumps({"step": step, "loss": metrics["loss"], **metrics}), file=self._file, flush=True)
         for name, value in metrics.items():
             self._board.add_scalar(name, value, step)
-        self._bar.set_postfix_str(f"loss {metrics['loss']:.3f}, {metrics['frames_per_second']:,.0f} frames/s", False)
+
+    def flush(self) -> None:
+        """Nothing can be appended to in a bucket, so logs for one are kept here and copied there whole."""
+        if self._staged:
+            self._board.flush()
+            local, workdir = self._staged
+            for file in filter(Path.is_file, local.rglob("*")):
+                write_whole(workdir.path / file.relative_to(local), file.read_bytes())
 
 
 @contextmanager
-def open_logs(workdir: Workdir, config: TrainConfig, start: int) -> Iterator[Logs]:
+def open_logs(workdir: Workdir, config: TrainConfig, start: int) -> Iterator[Logs | None]:
     """Logs that continue after step `start`. Later steps are about to be run again, so they are dropped."""
-    if workdir.metrics.exists():
-        lines = workdir.metrics.read_text(errors="replace").splitlines(keepends=True)
-        rows = (re.fullmatch(r'\{"step": (\d+), .*\}\n', line) for line in lines)  # a kill may have cut one short
-        write_whole(workdir.metrics, "".join(row[0] for row in rows if row and int(row[1]) <= start))
-    with (
-        workdir.metrics.open("a") as file,
-        SummaryWriter(str(workdir.tensorboard), purge_step=start + 1) as board,
-        tqdm(desc="Training", initial=start, total=config.steps, unit="step", mininterval=1) as bar,
-    ):
-        yield Logs(config, start, file, board, bar)
+    if start == config.steps:
+        yield None
+        return
+    with ExitStack() as stack:
+        staged = (
+            (Path(stack.enter_context(tempfile.TemporaryDirectory())), workdir) if is_remote(workdir.path) else None
+        )
+        local = Workdir(staged[0]) if staged else workdir
+        if workdir.metrics.exists():
+            write_whole(local.metrics, "".join(line for step, line in logged_lines(workdir) if step <= start))
+        file = stack.enter_context(Path(local.metrics).open("a"))
+        board = stack.enter_context(SummaryWriter(str(local.tensorboard), purge_step=start + 1))
+        yield Logs(config, start, file, board, staged)
+
+
+def logged_lines(workdir: Workdir) -> list[tuple[int, str]]:
+    """Each whole line of `metrics.jsonl` with its step. A kill may have cut one short."""
+    lines = workdir.metrics.read_bytes().decode(errors="replace").splitlines(keepends=True)
+    return [(int(row[1]), row[0]) for line in lines if (row := re.fullmatch(r'\{"step": (\d+), .*\}\n', line))]

@@ -1,56 +1,145 @@
-"""The training loop."""
+"""The training loop, for one run or for several trials in one program."""
 
 import logging
 import math
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from typing import NamedTuple
 
 import jax
+import numpy as np
+from tqdm import tqdm
 
-from mocode_jax.errors import MocodeError
-from mocode_jax.models.method import Metrics
+from mocode_jax.configs.numbers import numbers_of
+from mocode_jax.configs.schema import Config
+from mocode_jax.errors import Stopped
+from mocode_jax.training import hosts
 from mocode_jax.training.checkpoints import Checkpoints, open_checkpoints
-from mocode_jax.training.devices import Devices
-from mocode_jax.training.experiment import Experiment
+from mocode_jax.training.devices import Devices, Report
+from mocode_jax.training.experiment import Trainable
 from mocode_jax.training.feed import feed
-from mocode_jax.training.logs import open_logs
+from mocode_jax.training.logs import Logs, open_logs
+from mocode_jax.training.step import State
 from mocode_jax.training.workdir import Workdir
 
 log = logging.getLogger(__name__)
 
 
-def run(experiment: Experiment, devices: Devices, workdir: Workdir) -> None:
-    """Train from the newest checkpoint, or from the start, to the last step."""
-    config = experiment.config.train
-    with open_checkpoints(workdir.checkpoints, writing=True) as checkpoints:
-        start = checkpoints.latest
-        if start == config.steps:
-            log.info("All %d steps are already done", start)
-            return
+class Trial(NamedTuple):
+    config: Config
+    workdir: Workdir
+
+
+class Progress:
+    """One trial's place in its run. Only on the writing host does it have logs and checkpoints."""
+
+    def __init__(self, trial: Trial, experiment: Trainable, files: ExitStack) -> None:
+        self.config, self.failure = trial.config, ""
+        self._checkpoints: Checkpoints | None = None
+        self._logs: Logs | None = None
+        state = jax.device_get(experiment.start(trial.config.seed))
+        if hosts.is_writer():
+            self._checkpoints = files.enter_context(open_checkpoints(trial.workdir.checkpoints, writing=True))
+            state = self._checkpoints.restore(state)
+            self._logs = files.enter_context(open_logs(trial.workdir, trial.config.train, int(state.step)))
+        self.first: State | None = hosts.from_writer(state)
+        self.start = self.step = self.saved = int(self.first.step)
+
+    @property
+    def running(self) -> bool:
+        return self.step < self.config.train.steps and not self.failure
+
+    def due(self, turn: int) -> bool:
+        """Whether a checkpoint follows the loop's `turn`-th update."""
+        step, train = self.start + turn, self.config.train
+        return self.running and (step % train.checkpoint_every == 0 or step == train.steps)
+
+    def record(self, report: Report, index: int) -> None:
+        self.step += 1
+        for name in ("loss", "gradient_norm"):
+            if not math.isfinite(value := np.asarray(report.metrics[name])[index]):
+                kept = f"The checkpoint of step {self.saved} is kept." if self.saved else "There was no checkpoint yet."
+                cause = f"the {name.replace('_', ' ')} is not finite ({value})"
+                self.failure = f"Training stopped at step {self.step}: {cause}. {kept}"
+                return
+        if self._logs and self._logs.wants(self.step):
+            self._logs.record(self.step, {name: np.asarray(x)[index].item() for name, x in report.metrics.items()})
+
+    def save(self, state: State) -> None:
+        self.saved = self.step
+        if self._logs and self._checkpoints:
+            self._logs.flush()
+            self._checkpoints.save(state)
+
+
+def run(experiment: Trainable, trials: Sequence[Trial], devices: Devices) -> list[str]:
+    """Train each trial from its newest checkpoint to the last step. Returns why each diverged, or "".
+
+    On SIGTERM every trial is saved, and `Stopped` is raised.
+    """
+    with _termination() as asked_to_stop, ExitStack() as files:
+        runs = [Progress(trial, experiment, files) for trial in trials]
+        steps, start = trials[0].config.train.steps, min(run.start for run in runs)
         if start:
-            log.info("Resuming after step %d", start)
-        state = checkpoints.restore(jax.eval_shape(experiment.start)) if start else experiment.start()
-        state, update = devices.replicate(state), devices.parallelize(experiment.step)
-
-        with open_logs(workdir, config, start) as logs:
-            unread: list[tuple[int, Metrics]] = []
-            for step, batch in feed(experiment, devices, range(start + 1, config.steps + 1)):
-                state, metrics = update(state, batch)
-                unread.append((step, metrics))
-                saving = step % config.checkpoint_every == 0 or step == config.steps
-                # Metrics are read a step late, so that the devices always have work; but all before a save.
-                while len(unread) > (0 if saving else 1):
-                    done, metrics = unread.pop(0)
-                    _check_finite(done, metrics, checkpoints)
-                    logs.record(done, metrics)
-                if saving:
-                    checkpoints.save(state)
-
-
-def _check_finite(step: int, metrics: Metrics, checkpoints: Checkpoints) -> None:
-    for name in ("loss", "gradient_norm"):
-        if not math.isfinite(value := float(metrics[name])):
-            saved = checkpoints.latest
-            kept = f"The checkpoint of step {saved} is kept." if saved else "There was no checkpoint yet."
-            raise MocodeError(
-                f"Training stopped at step {step}: the {name.replace('_', ' ')} is not finite ({value}). "
-                f"{kept} Try a lower train.learning_rate, in another --workdir."
+            log.info("All %d steps are already done" if start == steps else "Resuming after step %d", start)
+        if start < steps:
+            shown = tqdm(
+                desc="Training", initial=start, total=steps, unit="step", mininterval=1, disable=not hosts.is_writer()
             )
+            _train(experiment, runs, devices, asked_to_stop, files.enter_context(shown))
+    hosts.wait_for_all()  # the last checkpoint is whole before any process reads it, or leaves
+    if asked_to_stop.is_set() or any(run.running for run in runs):
+        raise Stopped(
+            f"Stopped, and saved after step {max(run.saved for run in runs)}. Run the same command again to continue."
+        )
+    return [run.failure for run in runs]
+
+
+def _train(
+    experiment: Trainable, runs: Sequence[Progress], devices: Devices, asked_to_stop: threading.Event, bar: tqdm
+) -> None:
+    state, update = devices.place([run.first for run in runs]), devices.parallelize(experiment.step)
+    numbers = devices.place([numbers_of(run.config) for run in runs])
+    flags = devices.place([False]), devices.place([True])
+    for run in runs:
+        run.first = None
+    unread: list[Report] = []
+    stopping = False
+
+    def read() -> None:
+        nonlocal stopping
+        report = unread.pop(0)
+        stopping |= bool(report.stop)
+        for index, run in enumerate(runs):
+            if run.running:
+                run.record(report, index)
+        bar.set_postfix_str(f"loss {np.fmin.reduce(np.asarray(report.metrics['loss'])):.3f}", refresh=False)
+        bar.update()
+
+    with closing(feed(experiment, devices, [run.config.seed for run in runs], [run.start for run in runs])) as batches:
+        for turn, batch in enumerate(batches, start=1):
+            state, report = update(state, batch, numbers, flags[asked_to_stop.is_set()])
+            unread.append(report)
+            if len(unread) > 1:  # reports are read a step late, so that the devices always have work
+                read()
+            due = [run.due(turn) for run in runs]
+            if stopping or any(due):
+                read()
+                for run, wanted, own in zip(runs, due, devices.fetch(state), strict=False):
+                    if not run.failure and (wanted or (stopping and run.running)):
+                        run.save(own)
+            if stopping or not any(run.running for run in runs):
+                return
+
+
+@contextmanager
+def _termination() -> Iterator[threading.Event]:
+    """An event that SIGTERM sets. Only the main thread can catch signals."""
+    event = threading.Event()
+    with ExitStack() as undo:
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGTERM, lambda *_: event.set())
+            undo.callback(signal.signal, signal.SIGTERM, before or signal.SIG_DFL)
+        yield event

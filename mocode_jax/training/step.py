@@ -3,12 +3,14 @@
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Int, PRNGKeyArray, Scalar
 
 from mocode_jax.batch import Batch
 from mocode_jax.configs.schema import TrainConfig
-from mocode_jax.models.method import AxisName, Method, Metrics, Tree, Variables
+from mocode_jax.models.axis import ALONE, Axis
+from mocode_jax.models.method import Method, Metrics, Tree, Variables
 
 
 class State(NamedTuple):
@@ -29,9 +31,12 @@ def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
         "constant": optax.constant_schedule(peak),
     }[config.schedule]
     schedule = optax.join_schedules([lambda step: peak * (step + 1) / (warmup + 1), decay], [warmup])
-    return optax.chain(
-        optax.clip_by_global_norm(config.clip) if config.clip else optax.identity(), optax.adam(schedule)
-    )
+    limit = jnp.where(config.clip > 0, config.clip, jnp.inf)
+    return optax.chain(optax.clip_by_global_norm(limit), optax.adam(schedule))
+
+
+def first_state(variables: Variables, config: TrainConfig) -> State:
+    return State(jnp.zeros((), jnp.int32), variables, make_optimizer(config).init(variables.params))
 
 
 def train_step(
@@ -40,7 +45,7 @@ def train_step(
     key: PRNGKeyArray,
     state: State,
     batch: Batch,
-    axis: AxisName = (),
+    axis: Axis = ALONE,
 ) -> tuple[State, Metrics]:
     """One update. `state` is the same on every device before and after; `batch` is this device's share."""
     loss_key, maintain_key = jax.random.split(jax.random.fold_in(key, state.step))
@@ -50,7 +55,7 @@ def train_step(
         return method.loss(Variables(params, statistics), batch, loss_key, axis)
 
     (loss, (metrics, seen)), gradients = jax.value_and_grad(objective, has_aux=True)(params)
-    gradients, metrics = jax.lax.pmean((gradients, {"loss": loss, **metrics}), axis)
+    gradients, metrics = axis.mean((gradients, {"loss": loss, **metrics}))
     updates, optimizer_state = optimizer.update(gradients, state.optimizer, params)
     variables = Variables(optax.apply_updates(params, updates), statistics)
     variables, more = method.maintain(variables, seen, batch, maintain_key, axis)

@@ -1,0 +1,103 @@
+"""Training on arrays or files with one call."""
+
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mocode_jax.api.loading import Overrides, Place, load
+from mocode_jax.api.training import train_settings
+from mocode_jax.configs.loading import absolute_path, read_settings, resolve
+from mocode_jax.data.files.arrays import write_table
+from mocode_jax.data.files.reading import given_table, read
+from mocode_jax.data.table import Table
+from mocode_jax.errors import MocodeError
+from mocode_jax.trained.model import Model
+from mocode_jax.training.storage import is_remote
+from mocode_jax.training.workdir import Workdir
+
+
+def fit(
+    data: Any,
+    rate: float | None = None,
+    *,
+    channels: Sequence[str] | None = None,
+    config: str | Path = "recordings",
+    workdir: Place | None = None,
+    overrides: Overrides = None,
+) -> Model:
+    """Train on a folder, or on one or several files, arrays or data frames.
+
+    Args:
+        data: Several come as a list, or as a dictionary by name. With `config="clips"`, one array holds many clips.
+        rate: Rows per second, where the data does not say.
+        channels: The names of arrays' columns.
+        workdir: Without one, a temporary directory lasts as long as the model; `model.save` copies it.
+        overrides: Settings such as `{"train.steps": 500}`.
+    """
+    settings = read_settings(config, overrides)
+    clips = resolve(settings, str(config)).data.clips
+    if rate is not None and not clips:
+        settings["data.rate"] = rate
+    directory = Workdir(workdir or tempfile.mkdtemp(prefix="mocode_"))
+    if not workdir:
+        weakref.finalize(directory, shutil.rmtree, directory.path, ignore_errors=True)
+    if isinstance(data, str | os.PathLike):
+        settings["data.source"] = os.fspath(data)
+    else:
+        settings["data.source"] = _store(_tables(data, clips, channels), directory)
+    train_settings(settings, str(config), directory)
+    model = load(directory.path)
+    return type(model)(model.config, model.summary, model.method, model.variables, model.step, directory)
+
+
+def _tables(data: Any, clips: bool, channels: Sequence[str] | None) -> list[Table]:
+    if isinstance(data, pd.DataFrame | Table) or (hasattr(data, "shape") and not clips and not _is_batch(data)):
+        data = [data]
+    named = data.items() if isinstance(data, Mapping) else ((f"recording_{i}", x) for i, x in enumerate(data))
+    tables = [
+        table
+        for name, x in named
+        for table in (read(x) if isinstance(x, str | os.PathLike) else [given_table(x, str(name), channels=channels)])
+    ]
+    if not tables:
+        raise MocodeError("There is no recording to fit to.")
+    return tables
+
+
+def _is_batch(array: Any) -> bool:
+    """`[recordings, time, channels]`, as against `[time, points, axes]`."""
+    return array.ndim > 3 or (array.ndim == 3 and (array.shape[2] not in (2, 3) or array.shape[1] > array.shape[0]))
+
+
+def _store(tables: Sequence[Table], directory: Workdir) -> str:
+    """In the work directory, where `probe` and `report` will find them. Other recordings there are never replaced."""
+    if is_remote(directory.path):
+        raise MocodeError("Recordings in memory need a workdir on a disk. For a bucket, give a folder of files.")
+    names = [table.name.casefold() for table in tables]
+    if wrong := [t.name for t in tables if names.count(t.name.casefold()) > 1 or "/" in t.name or t.name[:1] in "."]:
+        raise MocodeError(f"{wrong[0]!r} names two recordings, or is no file name. Give a dictionary with other names.")
+    target = absolute_path(directory.recordings)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=target.parent) as scratch:
+        (draft := Path(scratch, "recordings")).mkdir()
+        for table in tables:
+            write_table(draft / f"{table.name}.npz", table)
+        if not target.exists():
+            draft.rename(target)
+        elif not _same_arrays(draft, target):
+            raise MocodeError(f"{target} holds other recordings. Choose another workdir.")
+    return str(target)
+
+
+def _same_arrays(first: Path, second: Path) -> bool:
+    def content(folder: Path) -> dict[tuple[str, str], bytes]:
+        return {(file.name, key): x.tobytes() for file in folder.glob("*.npz") for key, x in np.load(file).items()}
+
+    return content(first) == content(second)

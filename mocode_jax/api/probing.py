@@ -1,0 +1,152 @@
+"""Scoring a run, or the folds of one."""
+
+import dataclasses
+import logging
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mocode_jax.analysis.grouping import Grouping
+from mocode_jax.api.loading import Overrides, Place, fold_directories, overridden, reopen
+from mocode_jax.configs.loading import flatten
+from mocode_jax.configs.schema import MAX_GROUPS, Config
+from mocode_jax.data.catalog import is_cross_validated
+from mocode_jax.data.recording import UNLABELLED, Dataset, Recording
+from mocode_jax.errors import MocodeError
+from mocode_jax.evaluation.answers import Answers, evaluate, pool
+from mocode_jax.evaluation.clip_probe import probe_clips
+from mocode_jax.evaluation.frame_probe import probe_frames
+from mocode_jax.evaluation.matching import matched_scores
+from mocode_jax.evaluation.recording_probe import probe_recordings
+from mocode_jax.evaluation.results import NO_LABELS, CrossValidation, Evaluation, Results, Row
+from mocode_jax.evaluation.usage import code_usage
+from mocode_jax.trained.codes import CodeModel
+from mocode_jax.trained.frames import FrameModel, SupervisedModel
+from mocode_jax.trained.model import Model
+from mocode_jax.training.experiment import Experiment
+from mocode_jax.training.storage import write_json
+from mocode_jax.training.workdir import Workdir
+
+log = logging.getLogger(__name__)
+
+TRAINED, UNTRAINED, RAW = "trained model", "untrained model", "raw inputs"
+
+
+class Probed(NamedTuple):
+    evaluation: Evaluation
+    usage: dict[str, float]
+    frames: Answers | None = None
+    wholes: Answers | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class _Features:
+    represent: Callable[[Recording], np.ndarray]
+    vectors: Callable[[np.ndarray], np.ndarray]
+
+    def __call__(self, recording: Recording) -> np.ndarray:
+        return self.vectors(self.represent(recording))
+
+
+def probe(workdir: Place, overrides: Overrides = None) -> Results | CrossValidation:
+    """Score the model and its baselines on the held-out recordings; write `probe.json` and `predictions/`."""
+    directory = Workdir(workdir)
+    config = overridden(directory, overrides)
+    if not is_cross_validated(config):
+        return probe_model(*reopen(directory, overrides))[0]
+
+    schemes, tables = {}, None
+    for scheme, folds in fold_directories(directory, config).items():
+        parts, steps = [], []
+        for fold in folds:
+            if not fold.trained_on():
+                raise MocodeError(f"The fold {fold.path} is not trained yet. Run the training command again.")
+            model, dataset = reopen(fold, overrides)
+            parts.append(probe_model(model, dataset)[1])
+            steps.append(model.step)
+        evaluation = evaluate(pool([part.frames for part in parts]), pool([part.wholes for part in parts]), dataset)
+        evaluation = evaluation._replace(counts={"folds": len(folds), **evaluation.counts})
+        schemes[scheme], tables = (
+            _results(model.config, min(steps), dataset, Probed(evaluation, {})),
+            tables or evaluation.predictions,
+        )
+    assert tables
+    directory.write_predictions(tables)
+    write_json(directory.probe, results := CrossValidation(schemes, list(tables)))
+    return results
+
+
+def probe_model(model: Model, dataset: Dataset) -> tuple[Results, Probed]:
+    log.info("%s: probing the trained model and its baselines", model.workdir.path)
+    probed = score(model, dataset, baselines=True)
+    model.workdir.write_predictions(probed.evaluation.predictions)
+    write_json(model.workdir.probe, results := _results(model.config, model.step, dataset, probed))
+    return results, probed
+
+
+def score(model: Model, dataset: Dataset, *, baselines: bool) -> Probed:
+    config, models = model.config, {TRAINED: model}
+    if not dataset.classes and not dataset.recording_classes:
+        raise MocodeError(NO_LABELS)
+    if not dataset.held_out:
+        raise MocodeError(f"The source has no recording of the {config.data.split} split, so nothing to score.")
+    if baselines:
+        start = Experiment(config, dataset, model.summary).start(config.seed)
+        models[UNTRAINED] = dataclasses.replace(model, variables=start.variables)
+    if not isinstance(model, FrameModel):
+        embeddings: dict[str, Any] = {name: one.embed for name, one in models.items()}
+        return Probed(probe_clips(embeddings | ({RAW: model.inputs} if baselines else {}), dataset), {})
+
+    remember: Any = cache if isinstance(model, CodeModel) else lambda function: function  # codes are small
+    candidates = {name: _Features(remember(one.represent), one.vectors) for name, one in models.items()}  # type: ignore[attr-defined]
+    if baselines:
+        candidates[RAW] = _Features(lambda recording: recording.values, model.summary.inputs)
+    frames, wholes = probe_frames(candidates, dataset, config.probe), probe_recordings(candidates, dataset)
+    if isinstance(model, SupervisedModel) and (own := wholes if model.method.pooled else frames):
+        own.predictions[TRAINED]["own_head"] = [model.classify(candidates[TRAINED](r), r) for r in own.recordings]
+    evaluation, usage = evaluate(frames, wholes, dataset), {}
+    if isinstance(model, CodeModel):
+        usage = code_usage([candidates[TRAINED].represent(r)[r.valid] for r in dataset.held_out], len(model.codebook))
+        if frames and baselines:
+            for name, scores in _label_free(candidates, dataset, config).items():
+                evaluation.rows.setdefault(name, Row({}, {})).scores["label_free"] = scores
+    return Probed(evaluation, usage, frames, wholes)
+
+
+def _label_free(candidates: Mapping[str, _Features], dataset: Dataset, config: Config) -> dict[str, dict[str, float]]:
+    """Groups are fitted to the training recordings, as `segment` fits them, and scored on all recordings."""
+    everything = [*dataset.train, *dataset.held_out]
+    truths = [recording.frame_labels for recording in everything]
+    groups = config.probe.groups or min(len(np.setdiff1d(np.concatenate(truths), [UNLABELLED])), MAX_GROUPS)
+    reach, found = math.ceil(config.probe.seconds * everything[0].rate), dict[str, Sequence[np.ndarray]]()
+    for name, features in candidates.items():
+        vectors = features.vectors
+        series = [(features.represent(recording), recording.valid) for recording in everything]
+        try:
+            found[name] = Grouping.fit(series[: len(dataset.train)], vectors, groups, reach)(series, vectors)
+        except MocodeError as error:
+            log.warning("No label-free score for the %s. %s", name, error)
+    found["one group"] = [np.zeros(len(truth), int) for truth in truths]
+    return {name: matched_scores(truths, own) for name, own in found.items()}
+
+
+def _results(config: Config, step: int, dataset: Dataset, probed: Probed) -> Results:
+    (rows, counts, predictions), published = probed.evaluation, {name: dict(x) for name, x in dataset.published.items()}
+    chosen = {key: value for key, value in flatten(config).items() if key.startswith(("data.source", "probe."))}
+    free = "Label-free groups are scored on the training recordings too." * any(
+        "label_free" in row.scores for row in rows.values()
+    )
+    return Results(
+        step,
+        config.data.split,
+        chosen,
+        counts,
+        rows,
+        published,
+        f"{dataset.caveat} {free}".strip(),
+        probed.usage,
+        list(predictions),
+    )

@@ -1,0 +1,196 @@
+"""Looking at a run: its study, its figures and its report."""
+
+import io
+import json
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from mocode_jax.analysis.keyframes import find_keyframes
+from mocode_jax.analysis.study import Study, Timeline
+from mocode_jax.api.loading import Overrides, Place, fold_directories, overridden, reopen
+from mocode_jax.configs.loading import PATH_KEYS, flatten
+from mocode_jax.configs.schema import McaeConfig
+from mocode_jax.data.catalog import is_cross_validated
+from mocode_jax.data.recording import UNLABELLED, Dataset
+from mocode_jax.errors import MocodeError
+from mocode_jax.evaluation.results import CrossValidation, Results
+from mocode_jax.models.causal import CausalAutoencoder
+from mocode_jax.pictures import code_figures, page
+from mocode_jax.pictures.capsule_figures import capsule_figures
+from mocode_jax.pictures.run_figures import confusion_figure, curves_figure
+from mocode_jax.pictures.strips import Snippets, snippets
+from mocode_jax.spreadsheets import as_cell
+from mocode_jax.trained.codes import CodeModel
+from mocode_jax.trained.frames import FrameModel
+from mocode_jax.trained.model import Model
+from mocode_jax.training.logs import logged_lines
+from mocode_jax.training.storage import read_json, write_json, write_whole
+from mocode_jax.training.workdir import Workdir
+
+Predictions = Mapping[str, pd.DataFrame]
+
+
+class _Material(NamedTuple):
+    pictures: dict[str, bytes]
+    probes: dict[str, Results]
+    studies: list[Study]
+    snippets: list[Snippets]
+    notes: list[str]
+    files: list[Path]
+
+
+def study(workdir: Place, overrides: Overrides = None) -> Study:
+    """The codes, keyframes, graphs and statistics of all of a run's recordings."""
+    directory = Workdir(workdir)
+    model, dataset = reopen(directory, overrides)
+    if not isinstance(model, FrameModel):
+        raise MocodeError(f"{directory.path} is a run on clips, which have no timeline to study.")
+    return _study(model, dataset, _probed(directory, model.step)[1], everything=True)
+
+
+def figures(workdir: Place, overrides: Overrides = None) -> list[Path]:
+    """Write the report's figures, and the code graphs as GraphML, into `figures/`."""
+    return _gather(Workdir(workdir), overrides).files
+
+
+def report(workdir: Place, overrides: Overrides = None) -> Path:
+    """Write `report.html`, and the figures. It shows what `probe` last found, and does not run it."""
+    directory = Workdir(workdir)
+    made, settings = _gather(directory, overrides), flatten(directory.config())
+    settings |= {key: Path(settings[key]).name for key in PATH_KEYS if key in settings}  # reports get passed around
+    text = page.render(
+        directory.path.name, settings, made.notes, made.pictures, made.probes, made.studies, made.snippets
+    )
+    write_whole(directory.report, text)
+    return directory.report
+
+
+def _gather(directory: Workdir, overrides: Overrides) -> _Material:
+    config, runs, notes = overridden(directory, overrides), [directory], []
+    if is_cross_validated(config):
+        scheme, runs = next(iter(fold_directories(directory, config).items()))
+        notes.append(
+            f"Each recording is shown as the fold of {scheme} that held it out saw it. Codes differ between folds, "
+            f"so the sections on codes are those of {runs[0].path.name}."
+        )
+    studies, steps = list[Study](), []
+    for run in runs:
+        model, dataset = reopen(run, overrides)
+        steps.append(model.step)
+        if isinstance(model, FrameModel):
+            studies.append(_study(model, dataset, _probed(run, model.step)[1], everything=not studies))
+    notes.insert(0, f"The checkpoint of step {min(steps):,} of {model.config.train.steps:,}.")
+
+    curves = [
+        rows for run in runs if run.metrics.exists() and (rows := [json.loads(line) for _, line in logged_lines(run)])
+    ]
+    probes, predictions = _probed(directory, min(steps))
+    drawn = ({"training": curves_figure(curves)} if curves else {}) | dict(_confusions(predictions))
+    tiles = snippets(studies[0]) if isinstance(model, CodeModel) else []
+    if studies:
+        drawn |= dict(_study_figures(studies[0], tiles))
+    elif isinstance(config.model, McaeConfig):
+        drawn |= _capsules(model, dataset)
+
+    pictures = {name: _png(figure) for name, figure in drawn.items()}
+    contents = {f"{name}.png": png for name, png in pictures.items()} | (dict(_graphml(studies[0])) if tiles else {})
+    for name, content in contents.items():
+        write_whole(directory.figures / name, content)
+    if studies:
+        write_json(directory.figures / "statistics.json", studies[0].statistics)
+    return _Material(pictures, probes, studies, tiles, notes, [directory.figures / name for name in contents])
+
+
+def _probed(directory: Workdir, step: int) -> tuple[dict[str, Results], Predictions]:
+    """The results by scheme and the tables of predictions; nothing if they are of another checkpoint."""
+    if not directory.probe.exists():
+        return {}, {}
+    pooled = is_cross_validated(directory.config())
+    stored = read_json(directory.probe, CrossValidation if pooled else Results)
+    probes = stored.schemes if pooled else {"": stored}
+    if next(iter(probes.values())).step != step:
+        return {}, {}
+    files = {stem: file for stem in stored.predictions if (file := directory.predictions / f"{stem}.csv").exists()}
+    return probes, {
+        stem: pd.read_csv(io.BytesIO(file.read_bytes()), dtype=str, na_filter=False) for stem, file in files.items()
+    }
+
+
+def _study(model: FrameModel, dataset: Dataset, predictions: Predictions, *, everything: bool) -> Study:
+    timelines, number = [], {as_cell(name): i for i, name in enumerate(dataset.classes)}
+    recordings = [(r, True) for r in dataset.held_out] + [(r, False) for r in dataset.train if everything]
+    for recording, held_out in recordings:
+        timeline = Timeline(recording, held_out)
+        if isinstance(model.method, CausalAutoencoder):
+            representation = model.represent(recording)
+            lags, received = model.method.rollout(model.variables, representation, recording.valid)
+            codes = representation if isinstance(model, CodeModel) else None
+            timeline = Timeline(recording, held_out, codes, find_keyframes(lags, recording.valid), received)
+        if held_out and "frame" in (table := predictions.get(recording.name, ())):
+            answers = table["prediction"].map(number).fillna(UNLABELLED).to_numpy(int)
+            timeline = timeline._replace(predictions=recording.by_frame(answers))
+        timelines.append(timeline)
+    summary, targets = model.summary, model.summary.preparation.targets
+    codebook = model.codebook if isinstance(model, CodeModel) else None
+    return Study(
+        timelines,
+        dataset.classes,
+        targets.features if targets else summary.channels,
+        summary.targets or summary.inputs,
+        codebook,
+    )
+
+
+def _study_figures(study: Study, tiles: list[Snippets]) -> Iterator[tuple[str, Figure]]:
+    yield "timeline", code_figures.timeline_figure(study, study.liveliest)
+    if study.timelines[0].keyframes is not None:
+        yield "attention", code_figures.attention_figure(study)
+        yield "durations", code_figures.durations_figure(study)
+    if tiles:
+        yield "snippets", code_figures.snippets_figure(tiles)
+        yield "graph", code_figures.graph_figure(study)
+    if tiles and len(study.subjects) > 1:
+        yield "subject_graphs", code_figures.subject_graphs_figure(study)
+        yield "sharing", code_figures.sharing_figure(study)
+
+
+def _confusions(predictions: Predictions) -> Iterator[tuple[str, Figure]]:
+    for name, column in (("confusion", "frame"), ("confusion_of_wholes", "recording")):
+        pairs = Counter[tuple[str, str]]()
+        for table in (table[table["label"] != ""] for table in predictions.values() if column in table):
+            pairs.update(table.value_counts(["label", "prediction"]).to_dict())
+        if pairs:
+            yield name, confusion_figure(pairs)
+
+
+def _capsules(model: Model, dataset: Dataset) -> dict[str, Figure]:
+    clips = dataset.held_out or dataset.train
+    sample = np.random.default_rng(0).permutation(len(clips))[:100].tolist()
+    return capsule_figures(model.method, model.variables, model.inputs([clips[i] for i in sample]))
+
+
+def _graphml(study: Study) -> Iterator[tuple[str, bytes]]:
+    names = [re.sub(r"[^\w.-]+", "_", subject)[:80] for subject in study.subjects]
+    if len({name.casefold() for name in names}) < len(names):
+        names = [f"{i}_{name}" for i, name in enumerate(names)]
+    for name, subject in [
+        ("graph", None),
+        *zip((f"graph_subject_{name}" for name in names), study.subjects, strict=True),
+    ]:
+        nx.write_graphml(study.graph(subject), buffer := io.BytesIO())
+        yield f"{name}.graphml", buffer.getvalue()
+
+
+def _png(figure: Figure) -> bytes:
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of letters that the font lacks
+        figure.savefig(buffer := io.BytesIO(), format="png", dpi=110)
+    return buffer.getvalue()

@@ -1,0 +1,1 @@
+"""Readers of single files. Each gives `Table`s, and none unpickles anything."""

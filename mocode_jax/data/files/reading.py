@@ -1,0 +1,129 @@
+"""From a path, an array or a data frame to tables."""
+
+import csv
+import logging
+import os
+import struct
+import zipfile
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mocode_jax.configs.loading import absolute_path
+from mocode_jax.configs.schema import CONFIDENCE
+from mocode_jax.data.files.arrays import array_table, read_arrays
+from mocode_jax.data.files.columns import table_from_frame
+from mocode_jax.data.files.keypoints import read_bvh, read_c3d, read_hdf5, without_unlikely
+from mocode_jax.data.files.text import read_text
+from mocode_jax.data.table import Table, listed
+from mocode_jax.errors import MocodeError
+
+log = logging.getLogger(__name__)
+
+TEXT = (".csv", ".tsv", ".txt")
+READERS = {
+    **dict.fromkeys(TEXT, read_text),
+    **dict.fromkeys((".npy", ".npz"), read_arrays),
+    **dict.fromkeys((".h5", ".hdf5"), read_hdf5),
+    ".bvh": read_bvh,
+    ".c3d": read_c3d,
+}
+MAX_BYTES, MAX_CHANNELS = 16 * 2**30, 4096
+_DAMAGE = (
+    ValueError,
+    LookupError,
+    TypeError,
+    EOFError,
+    OSError,
+    ArithmeticError,
+    AssertionError,
+    StopIteration,
+    AttributeError,
+    csv.Error,
+    struct.error,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+"""What the formats' libraries raise on a broken file."""
+
+
+def read(file: str | os.PathLike[str], *, label_column: str = "", confidence: float = CONFIDENCE) -> list[Table]:
+    """The recordings in a file: one, or one for each animal. Keypoints less likely than `confidence` are NaN."""
+    with reading(path := absolute_path(file)):
+        if path.suffix.lower() not in READERS:
+            raise MocodeError(f"this kind of file cannot be read. Export it as one of {', '.join(READERS)}.")
+        tables = [without_unlikely(table, confidence) for table in READERS[path.suffix.lower()](path, label_column)]
+        if (width := tables[0].values.shape[1]) > MAX_CHANNELS:
+            raise MocodeError(
+                f"it has {width:,} channels, and the most is {MAX_CHANNELS:,}. Time must run down the rows."
+            )
+    return [replace(table, file=path) for table in tables]
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Whatever goes wrong inside becomes a message that names the file."""
+    if not path.is_file():
+        raise MocodeError(f"{path} is not a file. Check the path.")
+    if not 0 < (size := path.stat().st_size) <= MAX_BYTES:
+        raise MocodeError(f"{path} is over {MAX_BYTES >> 30} GB. Split it." if size else f"{path} is empty. Remove it.")
+    try:
+        yield
+    except MocodeError as error:
+        raise MocodeError(f"{path}: {error}") from None
+    except PermissionError:
+        raise
+    except _DAMAGE as error:
+        cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
+        raise MocodeError(f"{path} is damaged or cut off ({cause}). Export it again, or remove it.") from error
+
+
+def find_files(source: Path, suffixes: Iterable[str] = READERS) -> list[Path]:
+    """A file itself, or a folder's readable files at any depth. Hidden files and work directories are passed over."""
+    if not source.is_dir():
+        return [source]
+    found = []
+    for folder, folders, names in os.walk(source, followlinks=True):
+        if {"config.json", "data.json"} <= set(names) and Path(folder) != source:
+            folders.clear()
+            continue
+        folders[:] = [name for name in folders if not name.startswith((".", "__"))]
+        names = [name for name in names if not name.lower().startswith((".", "~$", "readme", "licen"))]
+        names = [name for name in names if not name.endswith((".latents.npy", ".means.npy"))]
+        found += [Path(folder, name) for name in names if Path(name).suffix.lower() in suffixes]
+    if not found:
+        raise MocodeError(
+            f"{source} holds no file that can be read ({', '.join(suffixes)}). Give the folder that does."
+        )
+    return sorted(found, key=lambda path: str(path).casefold())
+
+
+def given_table(
+    x: Any, name: str, rate: float | None = None, times: Any = None, channels: Sequence[str] | None = None
+) -> Table:
+    """A table, data frame or array, with what the caller says of it."""
+    if isinstance(x, pd.DataFrame):
+        timed = x.index.dtype.kind in "mM" or x.index.name is not None
+        frame = x.reset_index(names=x.index.name or "time") if timed else x
+        named = not isinstance(x.columns, pd.RangeIndex)
+        x = table_from_frame(frame, name, named=named)
+    table = x if isinstance(x, Table) else array_table(name, x, channels)
+    if times is not None and not np.isfinite(times := np.asarray(times, float)).all():
+        raise MocodeError(f"{table}: every time must be a number of seconds.")
+    return replace(table, rate=table.rate or rate, times=table.times if times is None else times)
+
+
+def tell(notes: Iterable[tuple[str, str]]) -> None:
+    """Log each (recording, note), with recordings that share a note on one line."""
+    by_note = defaultdict(list)
+    for name, note in notes:
+        by_note[note].append(name)
+    for note, names in by_note.items():
+        log.warning("%s: %s", listed(names, 3), note)

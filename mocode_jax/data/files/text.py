@@ -1,0 +1,73 @@
+"""CSV and other text files: plain tables, DeepLabCut's, and single files of HuGaDB and JIGSAWS."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from mocode_jax.data import hugadb_file, jigsaws_files
+from mocode_jax.data.files.columns import is_channel, table_from_frame
+from mocode_jax.data.files.delimited import read_delimited
+from mocode_jax.data.files.keypoints import deeplabcut_tables
+from mocode_jax.data.table import Table, channel_key
+from mocode_jax.errors import MocodeError
+
+_UNITS = re.compile(r"|[(\[].*|(m?s|sec|g|deg|rad|[cm]?m|u?t|m?v|n|hz|%|-|°)(/s.{0,2})?", re.IGNORECASE)
+_DEEPLABCUT = ("scorer", "individuals", "bodyparts", "coords")
+
+
+def read_text(path: Path, label_column: str) -> list[Table]:
+    if name := re.fullmatch(r"HuGaDB_v[12]_\w+_(\d+)_\d+", path.stem, re.IGNORECASE):
+        values, activities = hugadb_file.read_hugadb(path.read_bytes())
+        labels, subject = np.array(hugadb_file.CLASSES, object)[activities], {"subject": str(int(name[1]))}
+        return [
+            Table(path.stem, values.astype(np.float32), hugadb_file.CHANNELS, None, hugadb_file.RATE, labels, subject)
+        ]
+    if path.suffix.lower() == ".txt" and (trial := jigsaws_files.TRIAL.fullmatch(path.stem)):
+        values, subject = jigsaws_files.read_kinematics(path.read_bytes()), {"subject": trial["subject"].upper()}
+        return [Table(path.stem, values, jigsaws_files.CHANNELS, None, jigsaws_files.RATE, None, subject)]
+
+    def precise(above: list[list[str]], width: int) -> list[int]:
+        header = _header(above, width)
+        return [i for i, name in enumerate(header) if not is_channel(name, label_column)] if header else [0]
+
+    above, frame, empty_rows = read_delimited(path, precise)
+    width = frame.shape[1]
+    notes = ("rows of empty cells were left out; write NaN to mark a missing frame",) if empty_rows else ()
+    levels = {row[0].lower(): row[1:width] for row in above if row[0].lower() in _DEEPLABCUT}
+    if {"bodyparts", "coords"} <= set(levels):
+        animals = levels.get("individuals", [""] * (width - 1))
+        columns = list(zip(animals, levels["bodyparts"], levels["coords"], strict=True))
+        return deeplabcut_tables(path.stem, columns, frame.iloc[:, 1:].to_numpy(np.float32))
+
+    if header := _header(above, width):
+        frame.columns = header
+    else:
+        frame = frame.loc[:, frame.notna().any() | (frame.columns < width - 1)]  # a separator may end each line
+        first = frame[0].to_numpy()
+        rising = width > 1 and first.dtype.kind in "iuf" and len(first) > 20 and _steady(np.diff(first))
+        frame.columns = ["time" if i == 0 and rising else f"channel_{i}" for i in frame.columns]
+    table = table_from_frame(frame, path.stem, label_column, named=bool(header))
+    return [replace(table, notes=table.notes + notes)]
+
+
+def _header(above: list[list[str]], width: int) -> list[str] | None:
+    """The last line that gives each column a name of its own. R leaves out the first, that of the row names."""
+    if any(row[0].lower() in _DEEPLABCUT for row in above):
+        return None
+    lines = [row[:width] if len(row) >= width else ["", *row] for row in above if len(row) >= width - (width > 2)]
+    lines = [row for row in lines if sum(map(bool, row)) > width / 2]
+    lines = [row for row in lines if not all(map(_UNITS.fullmatch, row))] or lines
+    if not lines or all(cell.isdigit() or not cell for cell in lines[-1]):
+        return None
+    for row in reversed(lines):
+        if len({channel_key(cell) for cell in row if cell}) == sum(map(bool, row)):
+            return row
+    twice = next(cell for cell in lines[-1] if cell and [*map(channel_key, lines[-1])].count(channel_key(cell)) > 1)
+    raise MocodeError(f"two columns are called {twice}. Give each column a name of its own, in one line.")
+
+
+def _steady(steps: np.ndarray) -> bool:
+    """Whether these are the steps of a clock or a counter."""
+    return bool((steps >= 0).all() and np.mean(np.abs(steps - np.median(steps)) < 0.25 * np.median(steps)) > 0.8)

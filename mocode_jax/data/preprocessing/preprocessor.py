@@ -1,0 +1,122 @@
+"""The one causal preprocessor, which serves training, encoding and streaming."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from mocode_jax.data.preprocessing.body import Body
+from mocode_jax.data.preprocessing.parts import Angle, Plain, Rotation, Rows
+from mocode_jax.data.preprocessing.resampling import Resampler
+from mocode_jax.data.recording import Recording
+from mocode_jax.data.table import Table
+from mocode_jax.errors import MocodeError
+
+BLOCK = 16_384
+MAX_UPSAMPLING = 30
+AnyPart = Plain | Angle | Rotation | Body
+
+
+class Frames(NamedTuple):
+    values: Float[np.ndarray, "frames features"]
+    valid: Bool[np.ndarray, " frames"]
+    of_row: Int[np.ndarray, " rows"]
+    """Each row's frame, counted from the start of the recording."""
+
+
+class Preprocessing(msgspec.Struct, frozen=True):
+    """What was decided from the training recordings. It is stored with the model."""
+
+    channels: tuple[str, ...]
+    """The columns of a row."""
+    parts: tuple[AnyPart, ...]
+    rate: float
+    """Of frames."""
+    row_rate: float
+    """Of rows that come with neither times nor a rate."""
+    usual: tuple[float, ...] = ()
+    """Each feature's value until it is first seen."""
+    constants: dict[int, float] = {}
+    """Columns that never changed. They are no features, and decoding restores them."""
+    gap: float = 0.25
+    """Seconds without any value after which frames count as missing."""
+
+    @classmethod
+    def plain(cls, channels: Sequence[str], rate: float, usual: Sequence[float]) -> "Preprocessing":
+        return cls(tuple(channels), (Plain(tuple(range(len(channels)))),), rate, rate, tuple(usual))
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return tuple(name for part in self.parts for name in part.names(self.channels))
+
+    @property
+    def resolution(self) -> list[float]:
+        return [part.resolution for part in self.parts for _ in part.names(self.channels)]
+
+    @property
+    def used(self) -> list[int]:
+        return [column for part in self.parts for column in part.columns]
+
+    def __call__(self, table: Table) -> Recording:
+        """A whole table as a recording, without its labels."""
+        preprocessor, columns = Preprocessor(self), table.columns(self.channels, self.used)
+        times = table.clock(self.row_rate)
+        if len(times) > 1 and np.median(np.diff(times)) * self.rate > MAX_UPSAMPLING:
+            raise MocodeError(
+                f"{table} has a row every {np.median(np.diff(times)):g} s, too few for a model of {self.rate:g} Hz. "
+                "Check its rate, or the unit of its times."
+            )
+        blocks = [
+            preprocessor.push(table.values[start : start + BLOCK, columns], times[start : start + BLOCK])
+            for start in range(0, len(table), BLOCK)
+        ]
+        values, valid, of_row = (np.concatenate(part) for part in zip(*blocks, strict=True))
+        return Recording(table.name, values, valid, self.features, self.rate, frame_of_row=of_row)
+
+    def backward(self, features: Float[np.ndarray, "frames features"]) -> Float[np.ndarray, "frames channels"]:
+        """Features in the columns and units that they came from. A column that was left out is NaN."""
+        rows = np.full((len(features), len(self.channels)), np.nan, np.float32)
+        rows[:, list(self.constants)] = list(self.constants.values())
+        ends = np.cumsum([len(part.names(self.channels)) for part in self.parts])
+        for part, own in zip(self.parts, np.split(features, ends[:-1], axis=1), strict=True):
+            rows[:, part.columns] = part.backward(own)
+        return rows
+
+
+class Preprocessor:
+    """One recording's progress. However its rows are cut into pieces, the frames are the same."""
+
+    def __init__(self, settings: Preprocessing) -> None:
+        self._settings, self._resampler = settings, Resampler(settings.rate, settings.gap)
+        self._previous: Rows | None = None
+        self._held = np.array(settings.usual or [0.0] * len(settings.features))
+        self._unseen = np.inf
+
+    def push(self, rows: Rows, times: Float[np.ndarray, " rows"] | None = None, rate: float | None = None) -> Frames:
+        """Without `times`, rows follow the last one at `rate`."""
+        settings, last = self._settings, self._resampler.time
+        if times is None:
+            times = (last or 0) + (np.arange(len(rows)) + (last is not None)) / (rate or settings.row_rate)
+        rows = np.where(np.isfinite(rows), rows, np.nan).astype(float)
+        pieces = [part.forward(rows[:, part.columns]) for part in settings.parts]
+        frames, of_row = self._resampler.push(np.hstack(pieces), times)
+
+        frames = np.vstack([np.full_like(frames[:1], np.nan) if self._previous is None else self._previous, frames])
+        self._previous = frames[-1:]
+        pieces = np.split(frames, np.cumsum([piece.shape[1] for piece in pieces[:-1]], dtype=int), axis=1)
+        features = np.hstack([part.finish(x, settings.rate) for part, x in zip(settings.parts, pieces, strict=True)])
+        return Frames(*self._bridge(features), of_row)
+
+    def _bridge(self, features: Rows) -> tuple[Rows, Bool[np.ndarray, " frames"]]:
+        """A missing value keeps the last one. A frame is valid until nothing has been seen for a while."""
+        known, frame = np.isfinite(features), np.arange(1, len(features) + 1)
+        unseen: np.ndarray = np.zeros(len(features))
+        if not known.all():
+            latest = np.maximum.accumulate(known * frame[:, None])
+            features = np.take_along_axis(np.vstack([self._held, features]), latest, axis=0)
+            unseen = frame - np.where(latest.any(1), latest.max(1), -self._unseen)
+        if len(features):
+            self._held, self._unseen = features[-1], unseen[-1]
+        return features.astype(np.float32), unseen <= self._settings.gap * self._settings.rate

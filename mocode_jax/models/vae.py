@@ -1,0 +1,64 @@
+"""The continuous counterpart of MotionCode that the paper's Fig. 3 compares it with."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray, Scalar
+
+from mocode_jax.batch import Batch
+from mocode_jax.models.axis import ALONE, Axis
+from mocode_jax.models.causal import CausalAutoencoder, apply, over_frames, position_error, velocity_error
+from mocode_jax.models.layers import Dense
+from mocode_jax.models.method import Metrics, Tree, Variables, weigh
+
+
+@dataclass(frozen=True)
+class VAE(CausalAutoencoder):
+    """The same encoder and decoder with a Gaussian between them, as a `Method`. A frame is encoded as its mean."""
+
+    weights: Mapping[str, float] = field(compare=False)
+    """Of `position`, `velocity` and `divergence`."""
+
+    def start(self, batch: Batch, key: PRNGKeyArray) -> Variables:
+        encoder_key, decoder_key, posterior_key = jax.random.split(key, 3)
+        encoded, encoder = self.encoder.init_with_output(encoder_key, batch.inputs, batch.valid)
+        decoder = self.decoder.init(decoder_key, encoded.outputs)
+        posterior = Dense(2 * self.encoder.width).init(posterior_key, encoded.outputs[0])
+        parts = {"encoder": encoder, "decoder": decoder, "posterior": posterior}
+        return Variables({name: part["params"] for name, part in parts.items()}, {})
+
+    def loss(
+        self, variables: Variables, batch: Batch, key: PRNGKeyArray, axis: Axis = ALONE
+    ) -> tuple[Scalar, tuple[Metrics, None]]:
+        params = variables.params
+        latents = apply(self.encoder, params["encoder"], batch.inputs, batch.valid).outputs
+        mean, log_variance = self.posterior(params, latents)
+        noise = jax.vmap(lambda key: jax.random.normal(key, mean.shape[1:]))(batch.example_keys(key))
+        decoded = apply(self.decoder, params["decoder"], mean + jnp.exp(log_variance / 2) * noise).outputs
+        terms = {
+            "position": position_error(decoded, batch, axis),
+            "velocity": velocity_error(decoded, batch, axis),
+            "divergence": over_frames((jnp.square(mean) + jnp.expm1(log_variance) - log_variance) / 2, batch, axis),
+        }
+        loss, metrics = weigh(terms, self.weights)
+        return loss, (metrics, None)
+
+    def maintain(
+        self, variables: Variables, seen: None, batch: Batch, key: PRNGKeyArray, axis: Axis = ALONE
+    ) -> tuple[Variables, Metrics]:
+        return variables, {}
+
+    def posterior(self, params: Tree, latents: Float[Array, "*batch width"]) -> list[Float[Array, "*batch width"]]:
+        """The mean and the logarithm of the variance."""
+        width = self.encoder.width
+        both: Any = Dense(2 * width).apply({"params": params["posterior"]}, latents.reshape(-1, width))
+        return [part.reshape(latents.shape) for part in jnp.split(both, 2, axis=1)]
+
+    def represent(self, params: Tree, latents: Float[Array, "time width"]) -> Float[Array, "time width"]:
+        return self.posterior(params, latents)[0]
+
+    def vectors(self, params: Tree, representation: Any) -> Any:
+        return representation

@@ -1,0 +1,79 @@
+"""The Vision Transformer (Dosovitskiy et al., 2021), and its tuning to predict kinematics from a frame."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float, PRNGKeyArray, Scalar, UInt8
+
+from mocode_jax.batch import Batch
+from mocode_jax.models.axis import ALONE, Axis
+from mocode_jax.models.causal import position_error
+from mocode_jax.models.method import Metrics, Variables
+
+
+class ViT(nn.Module):
+    """Images to the class token's last state. The defaults are ViT-Base's."""
+
+    size: int = 224
+    patch: int = 16
+    width: int = 768
+    hidden: int = 3072
+    layers: int = 12
+    heads: int = 12
+    epsilon: float = 1e-12
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(self, images: UInt8[Array, "batch size size 3"]) -> Float[Array, "batch width"]:
+        batch, side = len(images), self.size // self.patch
+        pixels = images.reshape(batch, side, self.patch, side, self.patch, 3) / 127.5 - 1
+        patches = pixels.transpose(0, 1, 3, 5, 2, 4).reshape(batch * side**2, -1)
+        x = nn.Dense(self.width, dtype=self.dtype, name="patches")(patches).reshape(batch, -1, self.width)
+        token = self.param("token", nn.initializers.zeros, (1, 1, self.width))
+        positions = self.param("positions", nn.initializers.zeros, (1, side**2 + 1, self.width))
+        rows = (jnp.concatenate([token.repeat(batch, 0), x], axis=1) + positions).reshape(-1, self.width)
+
+        for i in range(self.layers):
+
+            def dense(features: int, name: str, i: int = i) -> nn.Dense:
+                return nn.Dense(features, dtype=self.dtype, name=f"{name}_{i}")
+
+            x = self._norm(f"before_{i}")(rows)
+            q, k, v = (dense(self.width, name)(x).reshape(batch, side**2 + 1, self.heads, -1) for name in "qkv")
+            rows += dense(self.width, "mix")(jax.nn.dot_product_attention(q, k, v).reshape(rows.shape))
+            x = nn.gelu(dense(self.hidden, "expand")(self._norm(f"after_{i}")(rows)), approximate=False)
+            rows += dense(self.width, "contract")(x)
+        return self._norm("last")(rows[:: side**2 + 1])
+
+    @nn.nowrap
+    def _norm(self, name: str) -> nn.LayerNorm:
+        return nn.LayerNorm(self.epsilon, use_fast_variance=False, name=name)
+
+
+@dataclass(frozen=True)
+class Regression:
+    """A ViT with a linear head, as a `Method`. An example is one frame, with its pixels as channels."""
+
+    vit: ViT
+
+    def start(self, batch: Batch, key: PRNGKeyArray) -> Variables:
+        """Only the head. The ViT's own parameters come from its published weights."""
+        assert batch.targets is not None
+        outputs = batch.targets.shape[-1]
+        return Variables({"kernel": jnp.zeros((self.vit.width, outputs)), "bias": jnp.zeros((1, outputs))}, {})
+
+    def loss(
+        self, variables: Variables, batch: Batch, key: PRNGKeyArray, axis: Axis = ALONE
+    ) -> tuple[Scalar, tuple[Metrics, None]]:
+        params, size = variables.params, self.vit.size
+        features: Any = self.vit.apply({"params": params["vit"]}, batch.inputs.reshape(-1, size, size, 3))
+        return position_error((features @ params["kernel"] + params["bias"])[:, None], batch, axis), ({}, None)
+
+    def maintain(
+        self, variables: Variables, seen: None, batch: Batch, key: PRNGKeyArray, axis: Axis = ALONE
+    ) -> tuple[Variables, Metrics]:
+        return variables, {}

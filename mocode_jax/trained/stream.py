@@ -1,0 +1,61 @@
+"""Encoding a recording as it arrives."""
+
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+from jaxtyping import Int
+from numpy.typing import ArrayLike
+
+from mocode_jax.data.preprocessing.preprocessor import Preprocessor
+from mocode_jax.data.table import Table
+from mocode_jax.errors import MocodeError
+from mocode_jax.trained.frames import FrameModel
+
+MISSING = -1
+PIECES = (256, 16, 1)
+"""Frames go to the network in pieces of these sizes. All are compiled at the start, so no push waits for that."""
+
+
+class Stream:
+    """Keeps each layer's recent keys and values. The codes are those of `model.encode` on all rows so far."""
+
+    def __init__(self, model: FrameModel, rate: float | None, channels: Sequence[str] | None) -> None:
+        preprocessing, method = model.summary.preprocessing, model.method
+        self._model, self._rate, self._width = model, rate, len(channels or preprocessing.channels)
+        like = Table("the stream", np.zeros((1, self._width)), channels and tuple(channels), rate=rate)  # type: ignore[arg-type]
+        self._columns = np.array(like.columns(preprocessing.channels, preprocessing.used))
+        self._preprocessor, self._history = (
+            Preprocessor(preprocessing),
+            jax.device_put(method.no_history(method.encoder)),
+        )
+        self._frames, self._last = 0, MISSING
+        for size in PIECES:
+            empty = np.zeros((size, len(model.summary.channels)), np.float32)
+            method.encode_chunk(model.variables, self._history, empty, np.zeros(size, bool))
+
+    def push(self, rows: ArrayLike, times: ArrayLike | None = None) -> Int[np.ndarray, " rows"]:
+        """A code for each of `[rows, channels]`, or for one row of `[channels]`. `times` are in seconds."""
+        values, shape = np.asarray(rows, np.float32), np.shape(rows)
+        if not values.size:
+            return np.zeros(0, np.int32)
+        if not shape or (values.size != self._width and values[0].size != self._width):
+            raise MocodeError(f"Expected [rows, {self._width}] or [{self._width}], got {list(shape)}.")
+        values = values.reshape(-1, self._width)
+        clock = None if times is None else np.asarray(times, float).ravel()
+        if clock is not None and (len(clock) != len(values) or not np.isfinite(clock).all()):
+            raise MocodeError(f"Expected a time in seconds for each of the {len(values)} rows.")
+
+        frames, valid, of_row = self._preprocessor.push(values[:, self._columns], clock, self._rate)
+        model, inputs, done, pieces = self._model, self._model.summary.inputs(frames), 0, []
+        for size in PIECES:
+            while done + size <= len(inputs):
+                piece, done = slice(done, done + size), done + size
+                codes, self._history = model.method.encode_chunk(
+                    model.variables, self._history, inputs[piece], valid[piece]
+                )
+                pieces.append(codes)
+        codes = np.concatenate([[self._last], *pieces], dtype=np.int32)
+        codes[1:][~valid] = MISSING
+        first, self._frames, self._last = self._frames, self._frames + done, codes[-1]
+        return codes[of_row - first + 1]

@@ -1,0 +1,79 @@
+"""Several processes as one job. The first one alone writes, and tells the others what it finds."""
+
+import hashlib
+import ipaddress
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from mocode_jax.configs.loading import PATH_KEYS, flatten
+from mocode_jax.configs.schema import Config
+from mocode_jax.data.summary import Summary
+from mocode_jax.errors import MocodeError
+
+HEARTBEAT_SECONDS = 60
+"""A process that is silent for this long ends the job."""
+
+
+def connect(
+    coordinator: str | None = None, processes: int | None = None, process: int | None = None, cluster: str | None = None
+) -> None:
+    """Join the other processes, before JAX first computes anything.
+
+    Give the first process's `host:port`, the number of processes and this one's number from 0; or a
+    `cluster` of "tpu" or "slurm", whose environment is then asked. Nothing is detected unasked.
+    """
+    if cluster and cluster not in ("tpu", "slurm"):
+        raise MocodeError(f"--cluster {cluster} is not possible. Choose tpu or slurm.")
+    host, _, port = (coordinator or "").rpartition(":")
+    if not cluster and not (host and port.isdecimal() and processes and process in range(processes)):
+        raise MocodeError("Give --coordinator HOST:PORT, --processes N and --process from 0 to N − 1; or --cluster.")
+    try:
+        jax.distributed.initialize(
+            coordinator,
+            processes,
+            process,
+            cluster_detection_method={"slurm": "slurm", "tpu": None, None: "deactivate"}[cluster],
+            heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
+            coordinator_bind_address=coordinator if _is_loopback(host) else None,
+        )
+    except ValueError as error:
+        raise MocodeError(f"This does not look like a {cluster} job ({error}). Give --coordinator instead.") from None
+
+
+def is_writer() -> bool:
+    return jax.process_index() == 0
+
+
+def from_writer(tree: Any) -> Any:
+    """The writer's arrays, bit for bit. The others pass arrays of the same shapes and types."""
+    if jax.process_count() == 1:
+        return tree
+    leaves, structure = jax.tree.flatten(jax.tree.map(np.asarray, tree))
+    sent = multihost_utils.broadcast_one_to_all([np.frombuffer(x.tobytes(), np.uint8) for x in leaves])
+    arrays = (np.asarray(raw, np.uint8).view(x.dtype).reshape(x.shape) for raw, x in zip(sent, leaves, strict=True))
+    return jax.tree.unflatten(structure, arrays)
+
+
+def check_agreement(config: Config, summary: Summary) -> None:
+    """Refuse a job whose processes were given different settings or data."""
+    if jax.process_count() > 1:
+        job = summary.digest, [item for item in flatten(config).items() if item[0] not in PATH_KEYS]
+        digests = multihost_utils.process_allgather(
+            np.frombuffer(hashlib.sha256(repr(job).encode()).digest(), np.uint8)
+        )
+        if others := np.flatnonzero((digests != digests[0]).any(1)).tolist():
+            raise MocodeError(f"Process {others[0]} has other settings or data than process 0. Give all the same.")
+
+
+def wait_for_all() -> None:
+    from_writer(np.zeros(1))
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost"
