@@ -14,6 +14,7 @@ import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 
 import numpy as np
 
@@ -39,17 +40,22 @@ def experiment(options):
 
 
 def prepare_ours(options):
+    from mocode_jax.configs.numbers import numbers_of
     from mocode_jax.training.devices import Devices
 
     compile_small_loops()
     ours, devices = experiment(options), Devices(options.batch)
-    update, batch = devices.parallelize(ours.step), devices.shard(ours.batch(1))
-    state = devices.replicate(ours.start())
+    update, state = devices.parallelize(ours.step), devices.place([ours.start(0)])
+    arguments = (
+        devices.shard([partial(ours.batch, 0, 1)]),
+        devices.place([numbers_of(ours.config)]),
+        devices.place([False]),
+    )
 
     def step():
         nonlocal state
-        state, metrics = update(state, batch)
-        return metrics["loss"]
+        state, report = update(state, *arguments)
+        return report.metrics["loss"][0]
 
     return step
 
@@ -109,7 +115,7 @@ def check_agreement():
     import torch
 
     ours = experiment(argparse.Namespace(size="small", batch=2, frames=320, dtype="float32"))
-    variables, batch = ours.untrained(), ours.batch(1)
+    variables, batch = ours.start(0).variables, ours.batch(0, 1)
     params, theirs = variables.params, peer.MotionCode(*peer.SIZES["small"], peer.banded)
 
     def copy(weights, linear):  # the norms need no copying: they start as the identity on both sides

@@ -7,10 +7,12 @@ python benchmarks/preset_step.py nwucla_paper data.source=PATH
 import argparse
 import statistics
 import time
+from itertools import islice
 
 import jax
 
 from mocode_jax.configs.loading import load_config, parse_overrides
+from mocode_jax.configs.numbers import numbers_of
 from mocode_jax.data.catalog import load_dataset
 from mocode_jax.data.summary import summarize
 from mocode_jax.process import compile_small_loops, keep_freed_memory
@@ -32,13 +34,14 @@ def main():
     config = load_config(options.config, parse_overrides(options.settings))
     dataset, devices = load_dataset(config), Devices(config.train.batch)
     experiment = Experiment(config, dataset, summarize(dataset))
-    state, update = devices.replicate(experiment.start()), devices.parallelize(experiment.step)
+    state, update = devices.place([experiment.start(0)]), devices.parallelize(experiment.step)
+    numbers, stop = devices.place([numbers_of(config)]), devices.place([False])
 
     def seconds_per_step(steps):
         nonlocal state
         began = time.perf_counter()
-        for _, batch in feed(experiment, devices, range(1, steps + 1)):
-            state, _ = update(state, batch)
+        for batch in islice(feed(experiment, devices, [0], [0]), steps):
+            state, _ = update(state, batch, numbers, stop)
         jax.block_until_ready(state)
         return (time.perf_counter() - began) / steps
 

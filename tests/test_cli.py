@@ -108,7 +108,7 @@ def test_a_moved_source_is_the_same_run(home, tmp_path):
 def test_running_out_of_memory_is_one_message_and_leaves_the_directory_usable(home, tmp_path, monkeypatch, refused):
     with monkeypatch.context() as patch:
         patch.setattr(
-            "mocode_jax.training.experiment.Experiment.start", lambda _: jax.numpy.zeros((2**25, 2**25)).item(0)
+            "mocode_jax.training.experiment.Experiment.start", lambda *_: jax.numpy.zeros((2**25, 2**25)).item(0)
         )
         assert "out of memory" in refused(train(home / "source", tmp_path, "train.batch=4096"))
     assert main(train(home / "source", tmp_path)) == 0
@@ -128,15 +128,15 @@ def test_probe_refuses_what_would_mislead(home, tmp_path, refused):
     assert "data.split was fixed by training" in refused([*probe, "data.split=validation"])
     assert "nothing to score" in refused([*probe, f"data.source={write_hugadb(tmp_path / 'a', (5, 9, 10, 11))}"])
     assert "different training recordings" in refused([*probe, f"data.source={write_hugadb(tmp_path / 'b', (1, 5))}"])
-    assert "not an MCAE run" in refused(["figures", *probe[1:]])
     assert "holds no run" in refused(["probe", "--workdir", str(tmp_path)])
 
 
-def test_a_damaged_checkpoint_is_named(home, tmp_path, refused):
+def test_damage_to_every_checkpoint_is_named(home, tmp_path, refused):
     run = shutil.copytree(home / "runs" / "one", tmp_path / "run")
-    for file in contents(run / "checkpoints" / "8" / "variables"):
-        file.write_bytes(b"")
-    assert "checkpoints/8 cannot be read" in refused(["probe", "--workdir", str(run)])
+    for file in contents(run / "checkpoints"):
+        if "variables" in file.parts:
+            file.write_bytes(b"")
+    assert "checkpoints/4 cannot be read" in refused(["probe", "--workdir", str(run)])
 
 
 @pytest.mark.parametrize(("script", "words"), [("train.py", ["--config", "demo", "x=1"]), ("probe.py", [])])
@@ -155,7 +155,7 @@ def test_the_scripts_fail_with_one_line(tmp_path, script, words):
             "mocode_jax.ops, mocode_jax.models.motion_code, mocode_jax.models.mcae",
             {"optax", "orbax", "msgspec", "tensorflow_datasets"},
         ),
-        ("mocode_jax.api", {"tensorflow_datasets", "matplotlib"}),
+        ("mocode_jax.api.training, mocode_jax.api.probing", {"tensorflow_datasets", "matplotlib", "pandas", "av"}),
     ],
 )
 def test_imports_stay_light(modules, unwanted):

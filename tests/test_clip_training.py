@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 from skeleton_files import body, write_ntu
-from tiny import arguments, assert_trees_close, logged
+from tiny import arguments, assert_trees_close, logged, stepper
 
 import mocode_jax as mc
 from mocode_jax.analysis.equivariance import shift_response
@@ -34,11 +34,12 @@ def test_statistics_and_negatives_span_the_devices(ntu_settings):
     config = load_config("ntu120_paper", {**ntu_settings, "data.actions": 60})
     dataset = load_dataset(config)
     experiment, results = Experiment(config, dataset, summarize(dataset)), []
-    start, batch = jax.device_get(experiment.start()), experiment.batch(1)
+    start, batch = jax.device_get(experiment.start(0)), experiment.batch(0, 1)
     assert 0 < np.isnan(batch.inputs).any((1, 2)).sum() < 4
     for count in (1, 4):
-        devices = Devices(4, jax.devices()[:count])
-        state, metrics = devices.parallelize(experiment.step)(devices.replicate(start), devices.shard(batch))
+        devices = Devices(4, devices=jax.devices()[:count])
+        state, metrics = stepper(experiment, devices)(devices.place([start]), 1)
+        (state,) = devices.fetch(state)
         gradient = jax.tree.map(lambda x, metrics=metrics: x / metrics["gradient_norm"], state.optimizer[1][0].mu)
         results.append(jax.device_get((metrics, state.variables.statistics, gradient)))
     assert len(results[0][0]) == 8
@@ -69,7 +70,7 @@ def test_t20_through_the_commands(tmp_path, capsys):
     for words in ("Linear", "1-NN", "untrained model", "raw inputs", "69.3", "70.8 with that probe and 75.7"):
         assert words in output
     assert json.loads((tmp_path / "probe.json").read_text())["step"] == 3
-    assert [imread(file).std() > 0.02 for file in (tmp_path / "figures").iterdir()] == [True] * 4
+    assert [imread(file).std() > 0.02 for file in (tmp_path / "figures").iterdir()] == [True] * 6
     assert mc.load(tmp_path).embed(np.zeros((7, 16, 2))).shape == (7, 5)
 
 
@@ -78,8 +79,8 @@ def test_fresh_examples_follow_the_step_and_their_place_in_the_global_batch(monk
     config = load_config("t20_paper", {**SMALL, "data.count": 40})
     dataset = load_dataset(config)
     experiment = Experiment(config, dataset, summarize(dataset))
-    draw = jax.jit(lambda step, batch: experiment.step(State(step, None, None), batch))
-    batch = experiment.batch(1)
+    draw = jax.jit(lambda step, batch: experiment.step(State(step, None, None), batch, {}))
+    batch = experiment.batch(0, 1)
     assert len({np.asarray(x).tobytes() for step in (0, 1) for x in draw(step, batch)}) == 8
     np.testing.assert_array_equal(draw(1, batch._replace(place=batch.place[::-1])), draw(1, batch)[::-1])
 

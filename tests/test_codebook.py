@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mocode_jax.batch import Batch
+from mocode_jax.models.axis import ALONE
 from mocode_jax.models.codebook import Codebook, covering_codes
 
 KEY = jax.random.key(0)
@@ -19,7 +20,7 @@ def history(codebook, steps):
     statistics["sets"] = np.arange(2)
     vectors, maintain = -np.ones_like(vectors), jax.jit(codebook.maintain, static_argnames="axis")
     for _ in range(steps):
-        vectors, statistics, metrics = maintain(vectors, statistics, LATENTS, CODES, BATCH, KEY, axis=())
+        vectors, statistics, metrics = maintain(vectors, statistics, LATENTS, CODES, BATCH, KEY, axis=ALONE)
         yield np.ravel(vectors), np.asarray(statistics["subsets"]).astype(int).tolist(), metrics
 
 

@@ -5,13 +5,14 @@ from pathlib import Path
 import pytest
 
 from mocode_jax import MocodeError
-from mocode_jax.configs.loading import flatten, load_config, parse_overrides, presets, resolve
+from mocode_jax.configs.grid import expand
+from mocode_jax.configs.loading import flatten, load_config, parse_overrides, presets, read_settings, resolve
 
 
 @pytest.mark.parametrize("name", presets())
 def test_a_preset_says_what_it_is_for_round_trips_and_is_documented(name):
     assert (resources.files("mocode_jax.configs") / f"{name}.toml").read_text().startswith("# ")
-    config = load_config(name)
+    config = resolve(expand(read_settings(name))[0], name)
     assert resolve(flatten(config), "stored") == config
     manual = (Path(__file__).parents[1] / "docs" / "configuration.md").read_text()
     assert [word for word in (name, *flatten(config)) if f"`{word}`" not in manual] == []
@@ -41,7 +42,7 @@ def test_overrides_take_their_type_from_the_schema(tmp_path, monkeypatch):
         ("train.dtype=float16", "Choose from bfloat16, float32"),
         ("train.frames=1000000000", "must be at most 16,777,216"),
         ("model.heads=5", "model.width=32 must be a multiple of model.heads=5"),
-        ("data.name=hugabd", "data.name=hugabd is not possible. Choose from gait, hugadb"),
+        ("data.name=hugabd", "data.name=hugabd is not possible. Choose from clips, gait, hugadb"),
         ("model.name=mcae", "unknown key model.width with model.name=mcae"),
         ("train.steps", "Write key=value"),
     ],

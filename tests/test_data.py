@@ -27,7 +27,7 @@ def ramp(number, frames, **attributes):
 def test_crops_are_stretches_of_one_recording_padded_to_one_shape(lengths, frames, step):
     recordings = [ramp(number, length, subject=number) for number, length in enumerate(lengths)]
     summary = summary_of(recordings)
-    batch = Crops(recordings, summary, frames, seed=0).batch(step, 6)
+    batch = Crops(recordings, summary, frames).batch(0, step, 6)
     assert batch.inputs.shape == (6, frames, 3)
     np.testing.assert_allclose(batch.targets, -batch.inputs, atol=1e-6)
     for inputs, valid, group in zip(batch.inputs, batch.valid, batch.group, strict=True):
@@ -39,11 +39,11 @@ def test_crops_are_stretches_of_one_recording_padded_to_one_shape(lengths, frame
 
 def test_batches_follow_seed_and_step_and_favour_long_recordings():
     recordings = [ramp(0, 100, subject=0), ramp(1, 300, subject=1)]
-    one, same, other = (Crops(recordings, summary_of(recordings), 8, seed) for seed in (0, 0, 1))
-    np.testing.assert_array_equal(one.batch(3, 9).inputs, same.batch(3, 9).inputs)
-    assert not np.array_equal(one.batch(3, 9).inputs, one.batch(4, 9).inputs)
-    assert not np.array_equal(one.batch(3, 9).inputs, other.batch(3, 9).inputs)
-    assert one.batch(1, 2000).group.mean() == pytest.approx(0.75, abs=0.03)
+    one, same = (Crops(recordings, summary_of(recordings), 8) for _ in range(2))
+    np.testing.assert_array_equal(one.batch(0, 3, 9).inputs, same.batch(0, 3, 9).inputs)
+    assert not np.array_equal(one.batch(0, 3, 9).inputs, one.batch(0, 4, 9).inputs)
+    assert not np.array_equal(one.batch(0, 3, 9).inputs, same.batch(1, 3, 9).inputs)
+    assert one.batch(0, 1, 2000).group.mean() == pytest.approx(0.75, abs=0.03)
 
 
 def test_normalisation_skips_invalid_frames_and_survives_a_constant_channel():

@@ -83,8 +83,8 @@ def test_an_absent_body_changes_neither_features_nor_statistics():
     one, two = (TwoViews(MCAE(16, 8, 2, 3), (bodies, 2, 3), {}) for bodies in (1, 2))
     clips = np.random.default_rng(0).normal(size=(5, 16, 6)).astype("f")
     padded = np.concatenate([clips, np.full_like(clips, np.nan)], axis=2)
-    variables = jax.jit(one.start)(clip_batch(clips), KEY)
-    assert_trees_close(jax.jit(two.start)(clip_batch(padded), KEY), variables)
+    variables = jax.jit(one.start)(clip_batch(clips, range(len(clips))), KEY)
+    assert_trees_close(jax.jit(two.start)(clip_batch(padded, range(len(padded))), KEY), variables)
     features = one.embed(variables, clips)
     assert features.shape == (5, 3 * 3 * 2)
     assert_trees_close(two.embed(variables, padded), features)
@@ -105,7 +105,7 @@ def test_losses_are_means_over_present_tracks_summed_over_planes():
     clips = np.random.default_rng(0).normal(size=(4, 8, 6)).astype("f")
     clips[1:, :, 3:] = np.nan
     method = TwoViews(Size(), (2, 1, 3), {"size": 2.0, "contrast": 3.0, "track_contrast": 5.0})
-    loss, (terms, _) = jax.jit(method.loss)(Variables({}, {}), clip_batch(clips), KEY)
+    loss, (terms, _) = jax.jit(method.loss)(Variables({}, {}), clip_batch(clips, range(len(clips))), KEY)
     assert terms["loss_size"] == 3
     assert loss == pytest.approx(6 + 3 * terms["loss_contrast"] + 5 * terms["loss_track_contrast"])
 

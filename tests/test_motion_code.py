@@ -9,8 +9,9 @@ from tiny import assert_trees_close
 
 from mocode_jax.batch import Batch
 from mocode_jax.models.autoencoder import Decoder, Encoder
+from mocode_jax.models.chunks import CHUNK
 from mocode_jax.models.codebook import Codebook
-from mocode_jax.models.motion_code import CHUNK, MotionCode, Weights
+from mocode_jax.models.motion_code import MotionCode, Weights
 from mocode_jax.ops import quantize
 
 KEY = jax.random.key(0)
@@ -18,7 +19,7 @@ METHOD = MotionCode(
     Encoder(width=8, layers=2, heads=2, window=4),
     Decoder(outputs=3, layers=1, heads=2, window=3),
     Codebook(size=6),
-    Weights(position=2.0, velocity=3.0, commitment=5.0, codebook=7.0, variation=11.0),
+    Weights(position=2.0, velocity=3.0, commitment=5.0, codebook=7.0, variation=11.0, code_position=13.0),
 )
 loss_and_gradient = jax.jit(jax.value_and_grad(METHOD.loss, has_aux=True, allow_int=True))
 
@@ -57,10 +58,11 @@ def test_every_loss_term_follows_its_equation(variables, separate_targets):
         "velocity": np.mean((np.diff(targets, axis=1) - np.diff(decode(codebook[codes]), axis=1)) ** 2),
         "commitment": np.mean((z - codebook[codes]) ** 2),
         "codebook": np.mean((z - codebook[codes]) ** 2),
+        "code_position": np.mean((targets - decode(codebook[codes])) ** 2),
         "variation": np.mean(abs(np.diff(codebook[codes], axis=1))),
     }
     assert_trees_close(terms, {f"loss_{name}": value for name, value in expected.items()})
-    assert_trees_close(loss, np.dot(list(expected.values()), [2, 3, 5, 7, 11]))
+    assert_trees_close(loss, np.dot(list(expected.values()), [2, 3, 5, 7, 13, 11]))
 
 
 def test_each_term_trains_only_its_parts(variables):

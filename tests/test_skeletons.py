@@ -45,9 +45,9 @@ def test_short_clips_repeat_and_long_ones_are_thinned():
 
 
 def test_an_epoch_repeats_no_clip():
-    clips = Clips([clip_recording("", np.full((1, 2), i), POINT, 1, 0) for i in range(14)], POINT, 2, seed=0)
+    clips = Clips([clip_recording("", np.full((1, 2), i), POINT, 1, 0) for i in range(14)], POINT, 2)
     first, second = (
-        np.ravel([clips.batch(step, 4).inputs[:, 0, 0] for step in steps]) for steps in ((3, 4, 5), (6, 7, 8))
+        np.ravel([clips.batch(0, step, 4).inputs[:, 0, 0] for step in steps]) for steps in ((3, 4, 5), (6, 7, 8))
     )
     assert len(set(first)) == len(set(second)) == 12
     assert (first != second).any()

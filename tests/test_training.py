@@ -6,10 +6,9 @@ import shutil
 import jax
 import numpy as np
 import pytest
-from tiny import GAIT, assert_trees_close, contents, logged
+from tiny import GAIT, assert_trees_close, contents, logged, stepper
 
 import mocode_jax as mc
-from mocode_jax import api
 from mocode_jax.configs.loading import load_config
 from mocode_jax.configs.schema import TrainConfig
 from mocode_jax.data.catalog import load_dataset
@@ -30,7 +29,9 @@ def finished(tmp_path_factory):
 def spoil_step(monkeypatch, spoiled, change):
     batch = Experiment.batch
     monkeypatch.setattr(
-        Experiment, "batch", lambda self, step: (change if step == spoiled else lambda b: b)(batch(self, step))
+        Experiment,
+        "batch",
+        lambda self, seed, step, share: (change if step == spoiled else lambda b: b)(batch(self, seed, step, share)),
     )
 
 
@@ -39,19 +40,19 @@ def test_one_device_and_four_agree_and_each_compiles_once(caplog):
     config = load_config("demo", {**GAIT, "train.frames": 150, "model.codes": 64, "model.revive_after": 1})
     dataset = load_dataset(config)
     experiment, results = Experiment(config, dataset, summarize(dataset)), []
-    start = jax.device_get(experiment.start())
+    start = jax.device_get(experiment.start(0))
     for count in (1, 4):
-        devices = Devices(4, jax.devices()[:count])
-        update, state, history = devices.parallelize(experiment.step), devices.replicate(start), []
+        devices = Devices(4, devices=jax.devices()[:count])
+        update, state, history = stepper(experiment, devices), devices.place([start]), []
         for step in range(1, 7):
-            given, batch = state, devices.shard(experiment.batch(step))
+            given = state
             with jax.log_compiles(step > 1), caplog.at_level(logging.WARNING):
-                state, metrics = update(state, batch)
-            history.append(jax.device_get(metrics))
+                state, metrics = update(state, step)
+            history.append(metrics)
             assert given.variables.params["codebook"].is_deleted()
-        results.append((jax.device_get(state), history))
+        results.append((devices.fetch(state), history))
     assert "Compiling" not in caplog.text
-    assert len({int(experiment.batch(1).valid[i].sum()) for i in range(4)}) > 1
+    assert len({int(experiment.batch(0, 1).valid[i].sum()) for i in range(4)}) > 1
     assert sum(metrics["codes_revived"] for metrics in history) > 0
     assert history[-1]["subset_size"] < 64
     assert_trees_close(*results, 2e-4)
@@ -96,13 +97,13 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_
 
 
 def test_labels_and_held_out_recordings_never_reach_training(finished, tmp_path, monkeypatch):
-    def blinded(config):
+    def blinded(config, *_, **__):
         dataset = load_dataset(config)
         return dataclasses.replace(
             dataset, train=[dataclasses.replace(r, labels=None) for r in dataset.train], held_out=[]
         )
 
-    monkeypatch.setattr(api, "load_dataset", blinded)
+    monkeypatch.setattr("mocode_jax.training.data.load_dataset", blinded)
     assert_trees_close(mc.train("demo", tmp_path, GAIT).variables, mc.load(finished).variables, 0)
 
 

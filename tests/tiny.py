@@ -1,10 +1,12 @@
 """Runs and files that are small enough for tests."""
 
 import json
+from functools import partial
 
 import jax
 import numpy as np
 
+from mocode_jax.configs.numbers import numbers_of
 from mocode_jax.data.hugadb_file import CHANNELS
 
 MOTION_CODE = {
@@ -48,6 +50,18 @@ def assert_trees_close(actual, expected, tolerance=1e-5):
         np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance, err_msg=jax.tree_util.keystr(path))
 
     jax.tree.map_with_path(compare, actual, expected)
+
+
+def stepper(experiment, devices):
+    """A function that takes a placed state through a step, as the loop would, and returns it with the figures."""
+    update, seed = devices.parallelize(experiment.step), experiment.config.seed
+    numbers, stop = devices.place([numbers_of(experiment.config)]), devices.place([False])
+
+    def step(state, number):
+        state, report = update(state, devices.shard([partial(experiment.batch, seed, number)]), numbers, stop)
+        return state, {name: np.asarray(x)[0] for name, x in report.metrics.items()}
+
+    return step
 
 
 def hugadb_table(seed, frames=60):

@@ -1,0 +1,63 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mocode_jax.analysis.grouping import Grouping
+from mocode_jax.configs.loading import load_config
+from mocode_jax.data.catalog import load_dataset
+from mocode_jax.evaluation.matching import matched_scores
+
+CODEBOOK = np.eye(9, dtype="f")
+
+
+def vectors(codes):
+    return CODEBOOK[codes]
+
+
+def test_activities_are_found_under_flicker_and_mean_the_same_everywhere():
+    rng = np.random.default_rng(0)
+    truths = [np.repeat(order, 200) for order in ([0, 1, 2, 0], [2, 0, 1])]
+    series = [
+        (np.where(rng.random(len(x)) < 0.2, rng.integers(9, size=len(x)), 3 * x + rng.integers(3, size=len(x))), x >= 0)
+        for x in truths
+    ]
+    series[1][1][:5] = False
+    grouping = Grouping.fit(series[:1], vectors, 3, reach=20)
+    first, second = grouping(series, vectors)
+    assert (first[0], second[:6].tolist()) == (0, [-1] * 5 + [first[500]])
+    scores = matched_scores([truths[0], truths[1][5:]], [first, second[5:]])
+    assert scores["accuracy"] > 98
+    assert scores["f1@50"] == 100
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 2**32 - 1), st.integers(2, 40))
+def test_no_stretch_is_shorter_than_half_the_time_scale(seed, reach):
+    rng = np.random.default_rng(seed)
+    codes = np.repeat(rng.integers(9, size=60), rng.integers(1, 30, size=60))
+    series = [(codes, codes >= 0)]
+    (groups,) = Grouping.fit(series, vectors, 5, reach)(series, vectors)
+    assert np.diff(np.flatnonzero(np.diff(groups, prepend=-1, append=-1))).min() >= reach / 2
+
+
+def test_groups_are_paired_with_labels_once_for_all_recordings():
+    truths = [np.array([0, 0, 0, 1]), np.array([1, 1, 0, -1])]
+    assert matched_scores(truths, [np.array([2, 2, 2, 0]), np.array([2, 0, 1, 1])])["accuracy"] == pytest.approx(
+        500 / 7
+    )
+
+
+def test_smqs_predictions_get_their_published_scores(real_data):
+    table = pd.read_csv(real_data("smq_predictions.csv"))
+    dataset = load_dataset(load_config("hugadb_small", {"data.source": real_data("hugadb.tar.xz")}))
+    runs = dict(iter(table.groupby("recording")))
+    recordings = [*dataset.train, *dataset.held_out]
+    groups = [
+        np.repeat(rows["cluster"], rows["stop"] - rows["start"]).to_numpy()
+        for rows in (runs[r.name] for r in recordings)
+    ]
+    scores = matched_scores([r.labels for r in recordings], groups)
+    expected = {"accuracy": 41.99, "edit": 36.16, "f1@10": 38.50, "f1@25": 31.54, "f1@50": 24.30}
+    assert {name: scores[name] for name in expected} == pytest.approx(expected, abs=0.006)

@@ -1,0 +1,107 @@
+"""Nothing is lost to a signal, a damaged checkpoint, a full disk or another machine."""
+
+import errno
+import os
+import runpy
+import shutil
+import signal
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from tiny import GAIT, arguments, assert_trees_close, contents, logged
+
+import mocode_jax as mc
+from mocode_jax.cli import main
+from mocode_jax.training import checkpoints
+from mocode_jax.training.experiment import Experiment
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    mc.train("demo", workdir := tmp_path_factory.mktemp("run"), GAIT)
+    return workdir
+
+
+def assert_same_run(workdir, finished, tolerance=0):
+    assert_trees_close(mc.load(workdir).variables, mc.load(finished).variables, tolerance)
+    assert_trees_close(logged(workdir), logged(finished), tolerance)
+
+
+def test_sigterm_saves_at_once_and_the_run_continues_on_any_device_count(finished, tmp_path, monkeypatch, capsys):
+    batch, settings = Experiment.batch, {**GAIT, "train.checkpoint_every": 100}
+
+    def signalling(self, seed, step, share):
+        if step == 3:
+            os.kill(os.getpid(), signal.SIGTERM)
+        return batch(self, seed, step, share)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Experiment, "batch", signalling)
+        assert main(["train", "--config", "demo", "--workdir", str(tmp_path / "a"), *arguments(settings)]) == 143
+    assert 1 < (step := mc.load(tmp_path / "a").step) == logged(tmp_path / "a")[-1]["step"] < 7
+    assert f"saved after step {step}" in capsys.readouterr().err
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
+    mc.train("demo", tmp_path / "a", settings)
+    assert_same_run(tmp_path / "a", finished)
+    monkeypatch.setattr(jax, "devices", lambda devices=jax.devices(): devices[:1])
+    mc.train("demo", tmp_path / "b", settings)
+    assert_same_run(tmp_path / "b", finished, 2e-4)
+
+
+@pytest.mark.parametrize("damage", ["emptied", "a changed byte"])
+def test_a_damaged_newest_checkpoint_gives_way_to_the_one_before(finished, tmp_path, caplog, damage):
+    run = shutil.copytree(finished, tmp_path / "run")
+    file, content = max(contents(run / "checkpoints/8/variables").items(), key=lambda item: len(item[1]))
+    middle = len(content) // 2
+    file.write_bytes(
+        b"" if damage == "emptied" else content[:middle] + bytes([content[middle] ^ 4]) + content[middle + 1 :]
+    )
+    assert mc.load(run).step == 4
+    assert "checkpoints/8 cannot be read" in caplog.text
+    mc.train("demo", run, GAIT)
+    assert_same_run(run, finished)
+    assert len(list(run.glob("damaged-8-*"))) == 1
+
+
+def test_a_full_disk_leaves_the_last_good_checkpoint(finished, tmp_path, monkeypatch):
+    from orbax.checkpoint._src.path import atomicity
+
+    finalize = atomicity.AtomicRenameTemporaryPath.finalize
+
+    async def full(self, *more, **options):
+        if self.get_final().name == "8":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        await finalize(self, *more, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(atomicity.AtomicRenameTemporaryPath, "finalize", full)
+        patch.setattr(checkpoints, "KEEP", 1)
+        with pytest.raises(mc.MocodeError, match=r"could not be written.*No space left"):
+            mc.train("demo", tmp_path, GAIT)
+    assert mc.load(tmp_path).step == 4
+    mc.train("demo", tmp_path, GAIT)
+    assert_same_run(tmp_path, finished)
+
+
+def test_sigkill_at_random_moments_changes_no_bit(capsys):
+    script = runpy.run_path(HERE.parent / "benchmarks/kill_and_resume.py")
+    assert (
+        script["main"](["--kills", "2", *arguments({**GAIT, "train.steps": 900, "train.checkpoint_every": 100})]) == 0
+    )
+    assert "900 logged steps identical: True" in capsys.readouterr().out
+
+
+def test_a_work_directory_of_the_first_release_still_opens_and_resumes(tmp_path):
+    """The archive holds a run of `GAIT` that version 0.1.0 probed, and the codes that it gave `x`."""
+    shutil.unpack_archive(HERE / "format_1.tar.gz", tmp_path, filter="data")
+    x, codes = (np.load(tmp_path / f"{name}.npy") for name in ("x", "codes"))
+    np.testing.assert_array_equal(mc.load(tmp_path / "run").encode(x), codes)
+    assert "raw inputs" in mc.report(tmp_path / "run").read_text()
+    losses = [row["loss"] for row in logged(tmp_path / "run")]
+    shutil.rmtree(tmp_path / "run/checkpoints/8")
+    mc.train("demo", tmp_path / "run", GAIT)
+    assert [row["loss"] for row in logged(tmp_path / "run")] == pytest.approx(losses, rel=1e-3)
