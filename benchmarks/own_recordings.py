@@ -58,9 +58,8 @@ def main():
                 stdout=subprocess.DEVNULL,
             )
             _, status, usage = os.wait4(job.pid, 0)
-            print(
-                f"mocode {command[0]}, {rows:,} rows: {time.perf_counter() - began:.1f} s, {usage.ru_maxrss * 1024 / 1e9:.2f} GB, status {status}"
-            )
+            seconds, gigabytes = time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e9
+            print(f"mocode {command[0]}, {rows:,} rows: {seconds:.1f} s, {gigabytes:.2f} GB, status {status}")
 
 
 if __name__ == "__main__":

@@ -74,9 +74,8 @@ def main():
     flops, reduced, gathered, exchanges = count(
         options.config, options.batch or load_config(options.config).train.batch
     )
-    print(
-        f"{flops / 1e9:.3g} GFLOP, {reduced / 1e6:.3g} MB reduced, {gathered / 1e6:.3g} MB gathered, {exchanges} exchanges"
-    )
+    print(f"{flops / 1e9:.3g} GFLOP and {exchanges} exchanges a step")
+    print(f"{reduced / 1e6:.3g} MB reduced and {gathered / 1e6:.3g} MB gathered")
     compute = flops / options.teraflops / 1e12
     for chips in CHIPS:  # rings in a square torus, with no overlap of exchange and arithmetic
         sent = (chips - 1) * (2 * reduced / chips + gathered) / options.gigabytes / 1e9

@@ -1,6 +1,7 @@
 """Every test sees four CPU devices and strict broadcasting."""
 
 import logging
+import os
 from pathlib import Path
 
 import jax
@@ -10,6 +11,10 @@ from hypothesis import settings
 from mocode_jax.process import compile_small_loops
 
 compile_small_loops()  # as the commands do
+# Models here are tiny, so compiling is most of the time. These make it four times as fast.
+os.environ["XLA_FLAGS"] += " --xla_backend_optimization_level=0"
+if jax.__version_info__ < (0, 11):
+    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_rank_promotion", "raise")

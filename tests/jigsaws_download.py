@@ -7,7 +7,7 @@ SKILL = dict(zip("BCDEFGHI", "NIEEINNN", strict=True))
 
 
 def trial(subject, repetition, frames=90):
-    """Kinematics in which a gesture sets the height, and each subject has a place and a style of their own; and the gestures.
+    """Kinematics in which a gesture sets the height, and each subject has their own style; and the gestures.
 
     The tools point about half a turn from the identity, so Euler angles and plain rotation vectors wrap.
     """

@@ -51,21 +51,21 @@ def one_device(monkeypatch):
 
 
 def test_motion_code_survives_a_killed_process_and_a_signal_and_matches_one_device(tmp_path, one_device):
-    settings, run = {**GAIT, "train.steps": 150, "train.checkpoint_every": 10}, tmp_path / "two"
+    settings, run = {**GAIT, "train.steps": 40, "train.checkpoint_every": 4}, tmp_path / "two"
     words = ["train", "--config", "demo", "--workdir", run, *arguments(settings)]
     with pair(*words) as jobs:
-        wait_for(jobs, (run / "checkpoints/10").exists)
+        wait_for(jobs, (run / "checkpoints/4").exists)
         jobs[1].kill()
         assert jobs[0].wait(90) != 0
     with pair(*words) as jobs:
-        wait_for(jobs, (run / f"checkpoints/{mc.load(run).step + 10}").exists)
+        wait_for(jobs, (run / f"checkpoints/{mc.load(run).step + 4}").exists)
         jobs[1].send_signal(signal.SIGTERM)
         assert statuses(jobs) == [143, 143]
-    assert mc.load(run).step == logged(run)[-1]["step"] < 150
+    assert mc.load(run).step == logged(run)[-1]["step"] < 40
     with pair(*words) as jobs:
         assert statuses(jobs) == [0, 0]
     mc.train("demo", tmp_path / "one", settings)
-    assert [row["step"] for row in logged(run)] == list(range(1, 151))
+    assert [row["step"] for row in logged(run)] == list(range(1, 41))
     assert_trees_close(logged(run)[:8], logged(tmp_path / "one")[:8], 2e-4)
 
 

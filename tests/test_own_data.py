@@ -105,7 +105,7 @@ def test_sizes_follow_the_data():
     assert (minute.model.encoder_window, minute.train.frames, minute.model.codes, minute.train.steps) == (
         45,
         150,
-        32,
+        128,
         400,
     )
     assert (hours.model.encoder_window, hours.train.frames, hours.model.codes, hours.train.steps) == (

@@ -54,7 +54,9 @@ def train_settings(settings: Mapping[str, Any], origin: str, directory: Workdir)
     devices = Devices(config.train.batch)
     hosts.check_agreement(config, summary)
     with directory.claim(config, summary) if hosts.is_writer() else nullcontext():
-        data = "fresh examples" if dataset.draw else f"{len(dataset.train):,} recordings, {summary.frames:,} frames,"
+        count = len(dataset.train)
+        data = f"{count:,} recording{'s' * (count > 1)}, {summary.frames:,} frames,"
+        data = "fresh examples" if dataset.draw else data
         log.info("%s: %s on %s", directory.path, data, devices)
         (failure,) = loop.run(Experiment(config, dataset, summary), [loop.Trial(config, directory)], devices)
         if failure:

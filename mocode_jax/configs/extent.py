@@ -28,7 +28,7 @@ class Extent(NamedTuple):
         if key in IN_SECONDS:
             return max(2, round(float(value[:-1]) * self.rate))
         if key == "model.codes":
-            return _within(2 ** round(math.log2(self.frames) / 2), 32, 512)
+            return _within(2 ** round(2 + math.log2(self.frames) / 2), 32, 512)
         if key == "train.batch":
             wanted = min(self.clips, 64) if self.clips else 8
             return max(1, wanted // self.devices) * self.devices

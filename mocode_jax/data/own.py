@@ -19,7 +19,7 @@ from mocode_jax.data.preprocessing.fitting import common_channels, find_points, 
 from mocode_jax.data.recording import UNLABELLED, Dataset, Recording, clip_recording
 from mocode_jax.data.splits import Split, choose_split, natural_order
 from mocode_jax.data.summary import Preparation
-from mocode_jax.data.table import Table, listed
+from mocode_jax.data.table import Table, listed, word_key
 from mocode_jax.errors import MocodeError
 
 log = logging.getLogger(__name__)
@@ -107,7 +107,24 @@ def _read_source(config: RecordingsConfig | ClipsConfig) -> list[Table]:
     else:
         tables = [replace(table, rate=table.rate or config.rate or None) for table in tables]
         tables = with_labels(tables, files["labels"])
-    return with_attributes(tables, files["table"])
+    return _spelled_alike(with_attributes(tables, files["table"]))
+
+
+def _spelled_alike(tables: Sequence[Table]) -> list[Table]:
+    """Labels, and subjects, that differ only in letter case are one. The first spelling in sorted order stands."""
+    words = set[str]().union(*(table.classes for table in tables), *(table.attributes.values() for table in tables))
+    first = {word_key(word): word for word in sorted(words, reverse=True)}
+    if len(first) == len(words):
+        return list(tables)
+    spell = np.frompyfunc({"": "", **{word: first[word_key(word)] for word in words}}.get, 1, 1)
+    return [
+        replace(
+            t,
+            labels=None if t.labels is None else spell(t.labels),
+            attributes={k: spell(v) for k, v in t.attributes.items()},
+        )
+        for t in tables
+    ]
 
 
 def _distinct(tables: Sequence[Table], source: Path) -> list[Table]:
@@ -161,7 +178,7 @@ def _fit_clips(tables: Sequence[Table], config: ClipsConfig, frames: int) -> Cli
             f"MCAE learns from points, and {tables[0]} has the channels {listed(channels)}. "
             "Name them like nose_x and nose_y, or save arrays as [time, points, axes]."
         )
-    body = fit_body(channels, sample, True, config)
+    body = fit_body(channels, sample, True, tables[0].up, config)
     centre = tuple(np.nanmean(sample[:, points], axis=(0, 1)).tolist()) if config.positions == "absolute" else None
     if not body and not centre:
         log.warning("Each clip is moved to the origin (data.positions)")

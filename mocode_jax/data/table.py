@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -31,6 +32,8 @@ class Table:
     """Facts about the whole recording: `subject`, `label`."""
     keypoints: bool = False
     """Whether the format says that channels ending in x, y and z are points of one body."""
+    up: int | None = None
+    """The axis that is vertical by the format's custom."""
     axes: int = 0
     """2 or 3 where unnamed columns came as `[rows, points, axes]`."""
     file: Path | None = None
@@ -106,7 +109,11 @@ class Table:
 
 def channel_key(name: str) -> str:
     """Names match whatever their letter case, and whatever stands between their words."""
-    return re.sub(r"[\s_.\-]+", "", name).casefold()
+    return re.sub(r"[\s_.\-]+", "", word_key(name))
+
+
+def word_key(word: str) -> str:
+    return unicodedata.normalize("NFKC", word).casefold()
 
 
 def listed(names: Sequence[object], most: int = 6) -> str:

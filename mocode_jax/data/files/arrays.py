@@ -100,7 +100,13 @@ def read_stack(path: Path, least: int = 3) -> list[Table]:
 
 def write_table(path: Path, table: Table) -> None:
     """As an `.npz` file from which `read_arrays` gives the same table."""
-    facts = {"keypoints": table.keypoints, "axes": table.axes, "rate": table.rate, "attributes": dict(table.attributes)}
+    facts = {
+        "keypoints": table.keypoints,
+        "up": table.up,
+        "axes": table.axes,
+        "rate": table.rate,
+        "attributes": dict(table.attributes),
+    }
     arrays = {
         "values": table.values,
         "times": table.times,

@@ -60,7 +60,7 @@ def table_from_frame(frame: pd.DataFrame, name: str, label_column: str = "", *, 
         if len(subjects := set(as_text(columns[i].dropna()))) > 1:
             raise MocodeError(f"it holds several subjects ({listed(sorted(subjects))}). Give each a file of their own.")
         attributes["subject"] = subjects.pop()
-    if others := [column for i, column in enumerate(names) if i not in chosen and column]:
+    if others := [column for i, column in enumerate(names) if i not in (*chosen, *clocks) and column]:
         notes.append(
             f"not used as channels: {listed(others)}" + (f" (labels are {names[marked[0]]})" if marked else "")
         )

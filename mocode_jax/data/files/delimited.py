@@ -14,10 +14,12 @@ import pandas as pd
 
 from mocode_jax.errors import MocodeError
 
+_ERRORS = ("#n/a", "#value!", "#div/0!", "#num!", "#ref!", "#name?", "#null!")
 SEPARATORS = ("\t", ";", "|", ",", " ")
-MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none", "-", "?", ".")
+MISSING = ("", "nan", "-nan", "na", "n/a", "<na>", "null", "none", "-", "?", ".", *_ERRORS)
 SAMPLE_LINES, CELLS_PER_PIECE = 500, 2_000_000
 _NUMBER = re.compile(r"[+-]?(inf(inity)?|(\d[\d.,]*|[.,]\d+)(e[+-]?\d+)?)", re.IGNORECASE)
+_OPEN_CELL = re.compile(r'(^|[,;|\t])"[^"]*$')
 _CONTENT = re.compile(r"""[^\s,;|"']""")
 
 
@@ -49,7 +51,7 @@ def read_delimited(path: Path, precise: Callable[[list[list[str]], int], list[in
 
         options = _number_style(cells[first:], numeric)
         header = {line for _, line in sample[:first]}  # files that were joined repeat it
-        body = (row for row in chain(sample[first:], lines) if row[1] not in header and row[1][0] != "#")
+        body = (row for row in chain(sample[first:], lines) if row[1] not in header and not _is_comment(row[1]))
         pieces, kept = [], precise(above, width)
         while rows := list(islice(body, max(1, CELLS_PER_PIECE // width))):
             _check_widths(rows, separator, width, width - numeric[::-1].index(True), kept)
@@ -59,16 +61,24 @@ def read_delimited(path: Path, precise: Callable[[list[list[str]], int], list[in
 
 
 def split_line(line: str, separator: str) -> list[str]:
-    line = line.lstrip("#").strip(" \r\n")
+    line = (line.lstrip("#") if _is_comment(line) else line).strip(" \r\n")
     if separator == " ":
         line = line.replace("\t", " ")
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
 
 
+def _is_comment(line: str) -> bool:
+    return line.startswith("#") and not line.lower().startswith(_ERRORS)
+
+
 def _lines(file: Iterator[str], empty: list[int]) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(file, start=1):
+    numbered = enumerate(file, start=1)
+    for number, line in numbered:
+        for _ in range(20 if '"' in line and _OPEN_CELL.search(line) else 0):  # a quoted cell goes on over lines
+            if line.count('"') % 2:
+                line = f"{line.rstrip()} {next(numbered, (0, ''))[1]}"
         if _CONTENT.search(line):
-            yield number, line
+            yield number, line.replace("−", "-")
         elif line.strip(" \n"):
             empty.append(number)
 
@@ -105,7 +115,8 @@ def _first_row(cells: list[list[str]]) -> tuple[int, list[bool]]:
         return len(row) >= sum(numeric) - 1 and _share_of_numbers(values) > 0.5
 
     def is_gap(row: list[str]) -> bool:
-        return all(cell.lower() in MISSING for cell, number in zip(row, numeric, strict=False) if number)
+        missing = all(cell.lower() in MISSING for cell, number in zip(row, numeric, strict=False) if number)
+        return missing and not set("".join(row)) <= {"-"}  # dashes alone are units, or a rule
 
     first = next((i for i, row in enumerate(cells) if is_row(row)), len(cells))
     # A title may hold a number, so the rows begin after the last line that names the columns.

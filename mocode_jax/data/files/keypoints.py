@@ -94,7 +94,7 @@ def read_bvh(path: Path, label_column: str) -> list[Table]:
         motion = pybvh.read_bvh_file(path)
     points = motion.node_positions().round(6).swapaxes(0, 1)
     body = _columns([node.name for node in motion.nodes], points)
-    return _tables(path.stem, {"": body}, 1 / motion.frame_time, ["joint angles were turned into positions"])
+    return _tables(path.stem, {"": body}, 1 / motion.frame_time, ["joint angles were turned into positions"], up=1)
 
 
 def read_c3d(path: Path, label_column: str) -> list[Table]:
@@ -127,7 +127,7 @@ def read_c3d(path: Path, label_column: str) -> list[Table]:
     bodies: dict[str, Columns] = {}
     for subject, marker, point in markers:
         bodies.setdefault(subject if alike else "", {}).update(_columns([marker], point[None]))
-    return _tables(path.stem, bodies, float(reader.point_rate), [])
+    return _tables(path.stem, bodies, float(reader.point_rate), [], up=2)
 
 
 def without_unlikely(table: Table, confidence: float) -> Table:
@@ -155,7 +155,9 @@ def _columns(
     }
 
 
-def _tables(name: str, bodies: Mapping[str, Columns], rate: float | None, notes: Sequence[str]) -> list[Table]:
+def _tables(
+    name: str, bodies: Mapping[str, Columns], rate: float | None, notes: Sequence[str], up: int | None = None
+) -> list[Table]:
     tables, unseen = (
         [],
         [
@@ -171,5 +173,5 @@ def _tables(name: str, bodies: Mapping[str, Columns], rate: float | None, notes:
         if animal not in unseen:
             own = name + "_" + re.sub(r"[^\w.-]+", "_", animal) if len(bodies) > 1 else name
             values = np.stack(list(body.values()), axis=1, dtype=np.float32)
-            tables.append(Table(own, values, tuple(body), rate=rate, keypoints=True, notes=tuple(notes)))
+            tables.append(Table(own, values, tuple(body), rate=rate, keypoints=True, up=up, notes=tuple(notes)))
     return tables

@@ -35,11 +35,14 @@ def read_text(path: Path, label_column: str) -> list[Table]:
     above, frame, empty_rows = read_delimited(path, precise)
     width = frame.shape[1]
     notes = ("rows of empty cells were left out; write NaN to mark a missing frame",) if empty_rows else ()
-    levels = {row[0].lower(): row[1:width] for row in above if row[0].lower() in _DEEPLABCUT}
+    levels = {row[0].lower(): [*row, *[""] * width][1:width] for row in above if row[0].lower() in _DEEPLABCUT}
     if {"bodyparts", "coords"} <= set(levels):
         animals = levels.get("individuals", [""] * (width - 1))
         columns = list(zip(animals, levels["bodyparts"], levels["coords"], strict=True))
-        return deeplabcut_tables(path.stem, columns, frame.iloc[:, 1:].to_numpy(np.float32))
+        numeric = [i for i in range(width - 1) if frame[i + 1].dtype.kind == "f"]
+        return deeplabcut_tables(
+            path.stem, [columns[i] for i in numeric], frame.iloc[:, 1:].iloc[:, numeric].to_numpy()
+        )
 
     if header := _header(above, width):
         frame.columns = header

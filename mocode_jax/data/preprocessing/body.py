@@ -99,12 +99,18 @@ class Body(Part, frozen=True, tag="body"):
         return turned
 
 
-def vertical_axis(points: Float[np.ndarray, "rows points 3"]) -> int:
-    """The axis along which the body has most extent that lasts, and travels least."""
+def vertical_axis(points: Float[np.ndarray, "rows points 3"], custom: int | None) -> int:
+    """The axis along which the body has most extent that lasts, and travels least.
+
+    The format's `custom` gives way only to a body that is plainly upright along another.
+    """
     known = np.ma.masked_invalid(points)
     centre = known.mean(1, keepdims=True)
     offsets = known - centre
-    return int(np.argmax(np.square(offsets.mean(0)).mean(0) - offsets.var(0).mean(0) - centre.var(0)[0]))
+    lasting = np.square(offsets.mean(0)).mean(0)
+    scores = lasting - offsets.var(0).mean(0) - centre.var(0)[0]
+    best = int(np.argmax(scores))
+    return best if custom is None or scores[best] > 2 * (lasting.sum() - lasting[best]) else custom
 
 
 def holds_together(points: Points) -> bool:

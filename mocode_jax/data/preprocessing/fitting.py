@@ -37,7 +37,7 @@ def fit_preprocessing(tables: Sequence[Table], config: RecordingsConfig) -> Prep
         [[np.fmin.reduce(x := _finite(parts), initial=np.inf), np.fmax.reduce(x, initial=-np.inf)] for parts in series]
     )
     seen = [i for i in wanted if ranges[i, 0] <= ranges[i, 1]]
-    body = fit_body(channels, sample, any(table.keypoints for table in tables), config)
+    body = fit_body(channels, sample, any(table.keypoints for table in tables), tables[0].up, config)
 
     rest = [i for i in seen if not body or i not in body.columns]
     constants = {i: float(ranges[i, 0]) for i in rest if ranges[i, 0] == ranges[i, 1]}
@@ -121,7 +121,9 @@ def find_points(channels: Sequence[str], sample: Rows) -> list[list[int]]:
     return [[point[axis] for axis in axes] for point in named.values() if set(axes) <= set(point)]
 
 
-def fit_body(channels: Sequence[str], sample: Rows, keypoints: bool, config: OwnSection) -> Body | None:
+def fit_body(
+    channels: Sequence[str], sample: Rows, keypoints: bool, custom: int | None, config: OwnSection
+) -> Body | None:
     columns = find_points(channels, sample)
     if not keypoints:
         columns = [point for point in columns if not _SENSOR.search(channels[point[0]])]
@@ -135,7 +137,13 @@ def fit_body(channels: Sequence[str], sample: Rows, keypoints: bool, config: Own
         keypoints or config.positions == "relative" or (len(columns) > 2 and holds_together(points))
     ):
         return None
-    up = None if points.shape[2] == 2 else vertical_axis(points) if config.up == "auto" else "xyz".index(config.up)
+    up = (
+        None
+        if points.shape[2] == 2
+        else vertical_axis(points, custom)
+        if config.up == "auto"
+        else "xyz".index(config.up)
+    )
     vertical = "" if up is None else f", with {'xyz'[up]} as the vertical (data.up)"
     log.warning(
         "%d points are taken relative to the body's place and heading (data.positions)%s", len(columns), vertical
