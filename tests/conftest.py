@@ -42,6 +42,12 @@ def restored_logger():
 
 
 @pytest.fixture
+def one_device(monkeypatch):
+    first = jax.devices()[:1]
+    monkeypatch.setattr(jax, "devices", lambda: first)
+
+
+@pytest.fixture
 def real_data():
     """Finds a file of other people's data, which is not part of the repository."""
 

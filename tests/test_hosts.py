@@ -45,11 +45,6 @@ def wait_for(jobs, happened):
         time.sleep(0.02)
 
 
-@pytest.fixture
-def one_device(monkeypatch):
-    monkeypatch.setattr(jax, "devices", lambda devices=jax.devices(): devices[:1])
-
-
 def test_motion_code_survives_a_killed_process_and_a_signal_and_matches_one_device(tmp_path, one_device):
     settings, run = {**GAIT, "train.steps": 40, "train.checkpoint_every": 4}, tmp_path / "two"
     words = ["train", "--config", "demo", "--workdir", run, *arguments(settings)]

@@ -62,6 +62,13 @@ def test_a_table_gives_subjects_and_nothing_is_fitted_on_the_held_out_one(tmp_pa
     assert [[r.name for r in part] for part in (tuning.train, tuning.held_out)] == [["walk4"], ["walk1"]]
 
 
+def test_labels_that_differ_in_case_are_one(tmp_path):
+    source = write_gait(tmp_path)
+    expected = load(source).classes
+    (source / "walk2.csv").write_text((source / "walk2.csv").read_text().upper())
+    assert [name.lower() for name in load(source).classes] == list(expected)
+
+
 def test_files_of_one_name_are_told_apart_by_their_folders(tmp_path):
     for folder in ("ann", "bob"):
         write_gait(tmp_path / folder, [1], labels=False)

@@ -74,7 +74,7 @@ def test_clocks_of_every_kind_give_seconds(tmp_path, name, column):
 
 
 def test_missing_values_keep_their_rows(tmp_path):
-    table = read(tmp_path, "a,b\nNaN,NaN\n,2\n1,NA\n3,4\n5,6\n")
+    table = read(tmp_path, "a,b\n-,-\nNaN,NaN\n#DIV/0!,2\n1,\n−3,4\n5,6\n")
     np.testing.assert_array_equal(np.isnan(table.values), [[1, 1], [1, 0], [0, 1], [0, 0], [0, 0]])
 
 

@@ -12,7 +12,8 @@ from mocode_jax.cli import main
 from mocode_jax.spreadsheets import table_csv
 
 NAME, LABEL, CHANNEL, SUBJECT = '<img src=x> & "it\'s"', "=<b>$\\walk$</b>", "<i>$hip$ & 'co'", "../<u>ö"
-QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking"
+QUIET += " --disable-component-update --disable-sync"
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,6 @@ import shutil
 import signal
 from pathlib import Path
 
-import jax
 import numpy as np
 import pytest
 from tiny import GAIT, arguments, assert_trees_close, contents, logged
@@ -31,7 +30,9 @@ def assert_same_run(workdir, finished, tolerance=0):
     assert_trees_close(logged(workdir), logged(finished), tolerance)
 
 
-def test_sigterm_saves_at_once_and_the_run_continues_on_any_device_count(finished, tmp_path, monkeypatch, capsys):
+def test_sigterm_saves_at_once_and_the_run_continues_on_any_device_count(
+    finished, tmp_path, monkeypatch, capsys, request
+):
     batch, settings = Experiment.batch, {**GAIT, "train.checkpoint_every": 100}
 
     def signalling(self, seed, step, share):
@@ -47,7 +48,7 @@ def test_sigterm_saves_at_once_and_the_run_continues_on_any_device_count(finishe
     shutil.copytree(tmp_path / "a", tmp_path / "b")
     mc.train("demo", tmp_path / "a", settings)
     assert_same_run(tmp_path / "a", finished)
-    monkeypatch.setattr(jax, "devices", lambda devices=jax.devices(): devices[:1])
+    request.getfixturevalue("one_device")
     mc.train("demo", tmp_path / "b", settings)
     assert_same_run(tmp_path / "b", finished, 2e-4)
 

@@ -3,7 +3,6 @@ import logging
 import re
 import statistics
 
-import jax
 import pandas as pd
 import pytest
 from tiny import GAIT, arguments, assert_trees_close, contents, logged
@@ -80,8 +79,7 @@ def test_the_jobs_of_an_array_take_every_trial_once(tmp_path, monkeypatch):
     assert "2 unfinished" in (tmp_path / "results.txt").read_text()
 
 
-def test_mcae_trials_in_waves_agree_with_a_run_alone(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(jax, "devices", lambda devices=jax.devices(): devices[:1])
+def test_mcae_trials_in_waves_agree_with_a_run_alone(tmp_path, one_device, caplog):
     with caplog.at_level(logging.INFO, "mocode_jax"):
         ranking = mc.sweep("t20_paper", tmp_path / "all", {**CLIPS, "model.loss.sparsity": [0.0, 0.1, 5.0]}, stack=2)
     assert re.findall(r"(\d) trials on", caplog.text) == ["2", "1"]

@@ -11,7 +11,7 @@ import numpy as np
 from mocode_jax.data.files.columns import LABEL, SUBJECT, role_key
 from mocode_jax.data.files.delimited import SEPARATORS, split_line
 from mocode_jax.data.files.reading import READERS, TEXT, reading, tell
-from mocode_jax.data.table import Table, listed
+from mocode_jax.data.table import Table, listed, word_key
 from mocode_jax.errors import MocodeError
 
 ROLES = {
@@ -132,13 +132,12 @@ def _owners(path: Path, names: Sequence[str], tables: Sequence[Table]) -> list[l
     """The tables that each name means: a recording, or a file with or without its folder and ending."""
     known: dict[str, list[int]] = {}
     for place, table in enumerate(tables):
-        for key in {table.name.casefold(), *(_endings(str(table.file)) if table.file else ())}:
+        for key in {word_key(table.name), *(_endings(str(table.file)) if table.file else ())}:
             known.setdefault(key, []).append(place)
     if len(tables) == 1 and set(names) <= {"", path.stem}:
         return [[0]] * len(names)
     found = {
-        name: next((known[key] for key in (name.casefold(), *_endings(name)) if key in known), [])
-        for name in set(names)
+        name: next((known[key] for key in (word_key(name), *_endings(name)) if key in known), []) for name in set(names)
     }
     for name, places in found.items():
         if len(files := {tables[place].file for place in places}) > 1:
@@ -156,7 +155,7 @@ def _owners(path: Path, names: Sequence[str], tables: Sequence[Table]) -> list[l
 
 def _endings(name: str) -> list[str]:
     """ "a/b.csv" as "a/b" and "b"."""
-    parts = re.split(r"[/\\]", re.sub("(" + "|".join(map(re.escape, READERS)) + ")$", "", name.casefold()))
+    parts = re.split(r"[/\\]", re.sub("(" + "|".join(map(re.escape, READERS)) + ")$", "", word_key(name)))
     return ["/".join(parts[i:]) for i in range(len(parts))]
 
 
