@@ -15,7 +15,7 @@ from mocode_jax.arguments import RUNS, make_parser
 from mocode_jax.configs.grid import expand
 from mocode_jax.configs.loading import parse_overrides, read_settings, resolve
 from mocode_jax.errors import MocodeError, Stopped
-from mocode_jax.process import cache_compilations, compile_small_loops, keep_freed_memory
+from mocode_jax.process import allow_open_files, cache_compilations, compile_small_loops, keep_freed_memory
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -81,6 +81,7 @@ def _sweep(options: argparse.Namespace) -> None:
         resolve(settings, options.config)
     workdir = options.workdir or RUNS / f"{Path(options.config).stem}_sweep"
     _connect(options)
+    allow_open_files()
     ranking = mocode_jax.sweep(options.config, workdir, overrides, share=options.share, stack=options.stack)
     print(f"{ranking}\n\nThe table, a CSV file and a plot are in {workdir}")
 

@@ -1,4 +1,4 @@
-"""Settings that speed up XLA. They change the whole process, so only commands apply them.
+"""Settings that change the whole process, so only commands apply them.
 
 Call them before JAX first computes anything.
 """
@@ -6,6 +6,7 @@ Call them before JAX first computes anything.
 import ctypes
 import os
 import platform
+import resource
 from pathlib import Path
 
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
@@ -29,6 +30,12 @@ def compile_small_loops() -> None:
     if "xla_backend_extra_options" not in flags:
         option = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000"
         os.environ["XLA_FLAGS"] = f"{flags} {option}".strip()
+
+
+def allow_open_files() -> None:
+    """A sweep keeps a few files open for each trial, and a pod runs hundreds at once."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def cache_compilations() -> None:

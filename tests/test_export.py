@@ -19,7 +19,7 @@ from mocode_jax.training.experiment import Experiment
 @pytest.mark.parametrize(("trials", "dtype"), [(1, "float32"), (6, "bfloat16")])
 def test_the_step_lowers_for_tpu_and_cuda(preset, settings, trials, dtype):
     config = load_config(preset, {**settings, "train.dtype": dtype})
-    dataset, devices = load_dataset(config), Devices(4, trials)
+    dataset, devices = load_dataset(config), Devices(4, trials, stack=8)
     experiment = Experiment(config, dataset, summarize(dataset))
     arguments = [devices.place([experiment.start(0)]), devices.shard([partial(experiment.batch, 0, 1)])]
     arguments += [devices.place([numbers_of(config)]), devices.place([False])]

@@ -75,6 +75,9 @@ def test_each_scheme_holds_out_every_trial_once_and_fits_on_the_rest(source):
 
 def test_one_command_runs_both_schemes_and_the_nearest_neighbour_shows_the_leak(source, tmp_path, capsys):
     train = ["train", "--config", "jigsaws", "--workdir", str(tmp_path), f"data.source={source}", *arguments(SMALL)]
+    assert (
+        main([*train, "--workdir", str(tmp_path / "folds/subject-D"), "data.fold=subject-D"]) == 0
+    )  # a job of its own
     assert main(train) == main(["probe", "--workdir", str(tmp_path)]) == 0
     assert "4 folds" not in (output := capsys.readouterr().out)
     assert output.count("2 folds, 4 recordings") == 2
@@ -96,8 +99,8 @@ def test_one_command_runs_both_schemes_and_the_nearest_neighbour_shows_the_leak(
     page = mc.report(tmp_path).read_text()
     assert page.count("held out</span>") == 4
     assert "Leaving out subjects in turn" in page
-    assert main([*train, "seed=1"]) == 1
-    assert json.loads((tmp_path / "config.json").read_text())["seed"] == 0
+    assert main([*train, "seed=1"]) == main([*train, "train.steps=auto"]) == 1
+    assert json.loads((tmp_path / "config.json").read_text())["train"]["steps"] == 4
     with pytest.raises(mc.MocodeError, match="a model for each fold"):
         mc.load(tmp_path)
     file = source / "Suturing/kinematics/AllGestures/Suturing_H002.txt"

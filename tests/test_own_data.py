@@ -73,6 +73,7 @@ def test_files_of_one_name_are_told_apart_by_their_folders(tmp_path):
     for folder in ("ann", "bob"):
         write_gait(tmp_path / folder, [1], labels=False)
     (tmp_path / "ann" / "._walk1.csv").write_bytes(b"\0")
+    (tmp_path / "notes.txt").write_text("It rained.")
     assert [r.name for r in load(tmp_path).train] == ["ann_walk1", "bob_walk1"]
     (tmp_path / "t.csv").write_text("file,subject\nann/walk1.csv,a\nbob\\walk1,b\n")
     assert [r.attributes["subject"] for r in load(tmp_path).train] == ["a", "b"]

@@ -89,10 +89,11 @@ def test_a_stream_gives_the_offline_codes(model, seed, timed):
 def test_a_refused_push_changes_nothing(model):
     stream = model.stream(channels=CHANNELS[::-1])
     first = stream.push(X[0, ::-1])
-    for rows, times in ((X[1:3, :5], None), (X[1:3], [0.1])):
+    for rows, times in ((X[1:3, :5], None), (X[1:3], [0.1]), (X[1], [-9])):
         with pytest.raises(mc.MocodeError, match="Expected"):
             stream.push(rows, times)
-    np.testing.assert_array_equal(np.r_[first, stream.push(X[1:9, ::-1])], model.encode(X[:9]))
+    named = [stream.push(rows) for rows in (NEW[1:5], NEW.iloc[5], NEW.iloc[6].to_dict(), X[7:9, ::-1])]
+    np.testing.assert_array_equal(np.concatenate([first, *named]), model.encode(X[:9]))
 
 
 def test_details_agree_with_the_codes(model):
@@ -170,6 +171,8 @@ def test_segment_needs_neither_the_data_nor_retraining(home, tmp_path):
         assert run(tmp_path, "segment", tmp_path / "out", "--groups", groups, tmp_path / "new.csv") == 0
     table = pd.read_csv(tmp_path / "out/new.csv")
     assert list(table) == ["frame", "time", "code", "group"]
+    with pytest.raises(mc.MocodeError, match="would lose its column group"):
+        mc.encode(moved, tmp_path / "new.csv", tmp_path / "out")
     assert pd.crosstab(table["group"], NEW["activity"]).max(axis=1).sum() > 0.6 * len(X)
     assert np.count_nonzero(np.diff(table["group"])) < 15
     np.testing.assert_array_equal(mc.load(home / "run").segment(X, 6), table["group"])

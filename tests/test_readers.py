@@ -73,6 +73,45 @@ def test_clocks_of_every_kind_give_seconds(tmp_path, name, column):
     np.testing.assert_allclose(times - times[0], CLEAN["time"], atol=1e-6)
 
 
+def rows_of(*columns, ending=""):
+    return "".join(",".join(map(str, row)) + f"{ending}\n" for row in zip(*columns, strict=True))
+
+
+A, B, ROWS = VALUES[:, 0], VALUES[:, 1], np.arange(40)
+
+
+@pytest.mark.parametrize(
+    ("text", "rate", "channels", "step"),
+    [
+        ("a,b,c\n" + rows_of(A, B, B, ending=","), None, ("a", "b", "c"), None),
+        ("0,1\n" + rows_of(A, B), None, None, None),
+        ("time,1,2\n" + rows_of(ROWS / 50, A, B), None, ("1", "2"), 0.02),
+        ("t,a,i,S,N\n" + rows_of(ROWS / 50, A, B, B, B), None, ("a", "i", "S", "N"), 0.02),
+        ("a,activity\n" + rows_of(A, B), None, ("a", "activity"), None),
+        ("t,a\n" + rows_of(ROWS + (ROWS > 30), A), 25, ("a",), 0.04),
+        ("SampleTimeFine,a\n" + rows_of(100 * ROWS, A), 100, ("a",), 0.01),
+        ("time,a\n" + rows_of(1_767_225_600 + 5 * ROWS, A), None, ("a",), 5),
+        ("time,a,b\nms,uV,bpm\n" + rows_of(ROWS / 4, A, B), None, ("a", "b"), 0.00025),
+        ("time,a\n" + rows_of(ROWS // 5 / 5 + ROWS % 5 * 1e-4, A), None, ("a",), 0.04),
+        (pd.DataFrame({"a": A}, pd.date_range("2026", periods=40, freq="20ms")).to_csv(), None, ("a",), 0.02),
+        ("time,a\n" + rows_of(pd.to_timedelta(20 * ROWS, "ms"), A), None, ("a",), 0.02),
+        ("date,a\n" + rows_of(["2026-01-02"] * 40, A), 50, ("a",), None),
+        ("a,b,visibility0,x0,y0\n" + rows_of(A, B, ROWS * 0 + 1, A, B), None, ("a", "b", "x0", "y0"), None),
+    ],
+    ids=range(14),
+)
+def test_the_habits_of_loggers_and_libraries(tmp_path, text, rate, channels, step):
+    table = read(tmp_path, text, rate=rate)
+    np.testing.assert_array_equal(table.values[:, 0], A.astype("f"))
+    assert table.channels == channels
+    assert table.times is None if step is None else np.median(np.diff(table.times)) == pytest.approx(step)
+
+
+def test_a_gap_that_pandas_wrote_keeps_its_length(tmp_path):
+    frame = CLEAN.drop(columns="time").mask(CLEAN["time"].between(0.2, 0.39), axis=0)
+    np.testing.assert_array_equal(read(tmp_path, frame.to_csv(index=False)).values, frame.to_numpy("f"))
+
+
 def test_missing_values_keep_their_rows(tmp_path):
     table = read(tmp_path, "a,b\n-,-\nNaN,NaN\n#DIV/0!,2\n1,\n−3,4\n5,6\n")
     np.testing.assert_array_equal(np.isnan(table.values), [[1, 1], [1, 0], [0, 1], [0, 0], [0, 0]])
@@ -91,6 +130,7 @@ def test_missing_values_keep_their_rows(tmp_path):
         ("a.csv", TEXT.encode("utf-16"), "not UTF-8"),
         ("a.csv", "x\n1,5\n2,25\n", "decimal commas"),
         ("a.csv", "subject,x\n1,0.5\n2,0.7\n", "several subjects"),
+        ("a.csv", "track,x\n" + "m,0.5\nf,0.7\n" * 20, "alternate between m, f"),
         ("a.npy", pickle.dumps([1]), "pickles are never loaded"),
         ("a.npz", b"PK\3\4 and no more", "damaged"),
         ("a.h5", b"\x89HDF", "damaged"),

@@ -1,6 +1,7 @@
 import json
 import logging
 import re
+import shutil
 import statistics
 
 import pandas as pd
@@ -67,6 +68,18 @@ def test_a_finished_trial_never_runs_again(swept, monkeypatch):
     assert contents(swept / "trials") == before
 
 
+def test_other_probe_settings_score_again_and_other_data_is_refused(swept, tmp_path, capsys):
+    copy = shutil.copytree(swept, tmp_path / "copy")
+    before = {path: content for path, content in contents(copy).items() if "checkpoints" in path.parts}
+    assert main(command(copy, "probe.context=2")) == 0
+    assert (copy / "results.csv").read_text() != (swept / "results.csv").read_text()
+    assert before.items() <= contents(copy).items()
+    for file in copy.glob("trials/*/data.json"):
+        file.write_text(file.read_text().replace("generated", "other"))
+    assert main(command(copy)) == 1
+    assert "different training recordings" in capsys.readouterr().err
+
+
 def test_the_jobs_of_an_array_take_every_trial_once(tmp_path, monkeypatch):
     taken = []
     monkeypatch.setattr(
@@ -90,10 +103,17 @@ def test_mcae_trials_in_waves_agree_with_a_run_alone(tmp_path, one_device, caplo
 
 @pytest.mark.parametrize(
     ("batch", "trials", "layout"),
-    [(4, 1, (1, 4, 1)), (4, 2, (2, 2, 1)), (4, 8, (4, 1, 2)), (4, 3, (1, 4, 3)), (3, 3, (4, 1, 1))],
+    [
+        (4, 1, (1, 4, 1)),
+        (4, 2, (2, 2, 1)),
+        (4, 8, (4, 1, 2)),
+        (4, 3, (1, 4, 3)),
+        (3, 1, (4, 1, 1)),
+        (4, 100, (4, 1, 7)),
+    ],
 )
 def test_devices_divide_between_trials_and_data(batch, trials, layout):
-    devices = Devices(batch, trials)
+    devices = Devices(batch, trials, stack=8)
     assert (devices.groups, devices.size, devices.stacked) == layout
 
 

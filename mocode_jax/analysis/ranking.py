@@ -1,4 +1,4 @@
-"""A sweep's results: trials that differ only in their seed are taken together, best first."""
+"""A sweep's results: trials that differ only in their seed or fold are taken together, best first."""
 
 import io
 import math
@@ -21,11 +21,14 @@ class Outcome(msgspec.Struct, frozen=True):
     scores: Scores
     """On the validation split. The first ranks it."""
     diverged: str = ""
+    basis: str = ""
+    """A hash of the labels and settings that it was scored with."""
+    baselines: dict[str, Scores] = msgspec.field(default_factory=dict)
 
 
 class Entry(NamedTuple):
     settings: dict[str, Any]
-    """Those that vary in the sweep, apart from the seed."""
+    """Those that vary in the sweep, apart from the seed and the fold."""
     trials: dict[str, Outcome | None]
     """By directory. None is not finished."""
 
@@ -121,7 +124,7 @@ class Ranking:
 
 def rank(trials: Mapping[str, tuple[Mapping[str, Any], Outcome | None]]) -> Ranking:
     """Settings with a diverged seed come after those with none: their mean leaves out their worst."""
-    keys = dict.fromkeys(key for settings, _ in trials.values() for key in settings if key != "seed")
+    keys = dict.fromkeys(key for settings, _ in trials.values() for key in settings if key not in ("seed", "data.fold"))
     varied = [key for key in keys if len({settings.get(key) for settings, _ in trials.values()}) > 1]
     entries: dict[tuple[Any, ...], Entry] = {}
     for name, (settings, outcome) in trials.items():

@@ -15,7 +15,7 @@ from mocode_jax.configs.loading import absolute_path
 from mocode_jax.configs.schema import GROUP_SECONDS
 from mocode_jax.data.files.annotations import annotation_kind
 from mocode_jax.data.files.arrays import read_stack
-from mocode_jax.data.files.reading import find_files, given_table, reading, tell
+from mocode_jax.data.files.reading import find_files, reading, tell
 from mocode_jax.data.table import Table, channel_key, listed
 from mocode_jax.errors import MocodeError
 from mocode_jax.spreadsheets import table_csv
@@ -93,6 +93,7 @@ class _Outputs:
             try:
                 for name, content in results(path):
                     self._check(name, path, self._written)
+                    _check_columns(self._out / name, content)
                     write_whole(self._out / name, content)
                     written.append(self._out / name)
             except MocodeError as error:
@@ -114,6 +115,15 @@ class _Outputs:
             raise MocodeError(f"{target} exists and is not a file of codes. Choose another --out.")
 
 
+def _check_columns(target: Path, content: bytes) -> None:
+    """An earlier result may hold groups, or columns that its owner added."""
+    if target.suffix == ".csv" and target.exists():
+        with target.open("rb") as file:
+            old, new = (set(line.strip().split(b",")) for line in (file.readline(), content[: content.index(b"\n")]))
+        if lost := sorted(column.decode(errors="replace") for column in old - new - {b"keyframe"}):
+            raise MocodeError(f"Writing {target} would lose its column {listed(lost)}. Choose another --out.")
+
+
 def _coding(model: Model) -> CodeModel:
     if not isinstance(model, CodeModel):
         raise MocodeError(f"{model.workdir.path} is not a MotionCode run, so it has no codes.")
@@ -122,9 +132,8 @@ def _coding(model: Model) -> CodeModel:
 
 def _encodings(model: Model, path: Path, rate: float | None) -> Iterator[tuple[Table, Encoding]]:
     coder, preprocessing = _coding(model), model.summary.preprocessing
-    for table in coder.read(path):
-        table, notes = given_table(table, table.name, rate), []
-        encoding = coder.encode(table, details=True)
+    for table in coder.read(path, rate):
+        encoding, notes = coder.encode(table, details=True), []
         if table.times is None and not table.rate:
             notes.append(
                 f"it states no rate, and is taken to have the training data's {preprocessing.row_rate:g} Hz (--rate)"

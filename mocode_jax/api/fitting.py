@@ -14,7 +14,9 @@ import pandas as pd
 from mocode_jax.api.loading import Overrides, Place, load
 from mocode_jax.api.training import train_settings
 from mocode_jax.configs.loading import absolute_path, read_settings, resolve
+from mocode_jax.configs.schema import OwnSection
 from mocode_jax.data.files.arrays import write_table
+from mocode_jax.data.files.columns import Hints, hints_of
 from mocode_jax.data.files.reading import given_table, read
 from mocode_jax.data.table import Table
 from mocode_jax.errors import MocodeError
@@ -45,26 +47,40 @@ def fit(
     clips = resolve(settings, str(config)).data.clips
     if rate is not None and not clips:
         settings["data.rate"] = rate
+    if not isinstance(section := resolve(settings, str(config)).data, OwnSection):
+        raise MocodeError(f"{config} brings its own data. Give config as recordings, clips, or a file like those.")
+    hints = hints_of(section)
     directory = Workdir(workdir or tempfile.mkdtemp(prefix="mocode_"))
     if not workdir:
         weakref.finalize(directory, shutil.rmtree, directory.path, ignore_errors=True)
     if isinstance(data, str | os.PathLike):
         settings["data.source"] = os.fspath(data)
     else:
-        settings["data.source"] = _store(_tables(data, clips, channels), directory)
+        settings["data.source"] = _store(_tables(data, clips, channels, hints), directory)
     train_settings(settings, str(config), directory)
     model = load(directory.path)
     return type(model)(model.config, model.summary, model.method, model.variables, model.step, directory)
 
 
-def _tables(data: Any, clips: bool, channels: Sequence[str] | None) -> list[Table]:
+def _tables(data: Any, clips: bool, channels: Sequence[str] | None, hints: Hints) -> list[Table]:
+    if (
+        not clips
+        and isinstance(data, list)
+        and data
+        and all(isinstance(row, list | float | int) and np.ndim(row) < 2 for row in data)
+    ):
+        data = np.array(data)
     if isinstance(data, pd.DataFrame | Table) or (hasattr(data, "shape") and not clips and not _is_batch(data)):
         data = [data]
     named = data.items() if isinstance(data, Mapping) else ((f"recording_{i}", x) for i, x in enumerate(data))
     tables = [
         table
         for name, x in named
-        for table in (read(x) if isinstance(x, str | os.PathLike) else [given_table(x, str(name), channels=channels)])
+        for table in (
+            read(x, **hints._asdict())
+            if isinstance(x, str | os.PathLike)
+            else [given_table(x, str(name), hints, channels=channels)]
+        )
     ]
     if not tables:
         raise MocodeError("There is no recording to fit to.")

@@ -70,5 +70,14 @@ def reopen(directory: Workdir, overrides: Overrides) -> tuple[Model, Dataset]:
     return dataclasses.replace(model, config=config), dataset
 
 
+def trained_folds(directory: Workdir, config: Config) -> dict[str, list[Workdir]]:
+    schemes = fold_directories(directory, config)
+    if waiting := [fold for scheme in schemes.values() for fold in scheme if not fold.trained_on()]:
+        raise MocodeError(
+            f"{waiting[0].path} is not trained yet. Run the training command again, or give another fold."
+        )
+    return schemes
+
+
 def fold_directories(directory: Workdir, config: Config) -> dict[str, list[Workdir]]:
     return {scheme: [Workdir(directory.folds / fold) for fold in names] for scheme, names in folds(config).items()}

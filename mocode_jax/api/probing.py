@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mocode_jax.analysis.grouping import Grouping
-from mocode_jax.api.loading import Overrides, Place, fold_directories, overridden, reopen
+from mocode_jax.api.loading import Overrides, Place, overridden, reopen, trained_folds
 from mocode_jax.configs.loading import flatten
 from mocode_jax.configs.schema import MAX_GROUPS, Config
 from mocode_jax.data.catalog import is_cross_validated
@@ -59,11 +59,9 @@ def probe(workdir: Place, overrides: Overrides = None) -> Results | CrossValidat
         return probe_model(*reopen(directory, overrides))[0]
 
     schemes, tables = {}, None
-    for scheme, folds in fold_directories(directory, config).items():
+    for scheme, folds in trained_folds(directory, config).items():
         parts, steps = [], []
         for fold in folds:
-            if not fold.trained_on():
-                raise MocodeError(f"The fold {fold.path} is not trained yet. Run the training command again.")
             model, dataset = reopen(fold, overrides)
             parts.append(probe_model(model, dataset)[1])
             steps.append(model.step)

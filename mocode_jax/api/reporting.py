@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 from mocode_jax.analysis.keyframes import find_keyframes
 from mocode_jax.analysis.study import Study, Timeline
-from mocode_jax.api.loading import Overrides, Place, fold_directories, overridden, reopen
+from mocode_jax.api.loading import Overrides, Place, overridden, reopen, trained_folds
 from mocode_jax.configs.loading import PATH_KEYS, flatten
 from mocode_jax.configs.schema import McaeConfig
 from mocode_jax.data.catalog import is_cross_validated
@@ -66,7 +66,9 @@ def report(workdir: Place, overrides: Overrides = None) -> Path:
     """Write `report.html`, and the figures. It shows what `probe` last found, and does not run it."""
     directory = Workdir(workdir)
     made, settings = _gather(directory, overrides), flatten(directory.config())
-    settings |= {key: Path(settings[key]).name for key in PATH_KEYS if key in settings}  # reports get passed around
+    settings |= {
+        key: Path(settings[key]).name for key in settings if key in PATH_KEYS or str(settings[key])[:1] == "/"
+    }  # reports get passed around
     text = page.render(
         directory.path.name, settings, made.notes, made.pictures, made.probes, made.studies, made.snippets
     )
@@ -77,7 +79,7 @@ def report(workdir: Place, overrides: Overrides = None) -> Path:
 def _gather(directory: Workdir, overrides: Overrides) -> _Material:
     config, runs, notes = overridden(directory, overrides), [directory], []
     if is_cross_validated(config):
-        scheme, runs = next(iter(fold_directories(directory, config).items()))
+        scheme, runs = next(iter(trained_folds(directory, config).items()))
         notes.append(
             f"Each recording is shown as the fold of {scheme} that held it out saw it. Codes differ between folds, "
             f"so the sections on codes are those of {runs[0].path.name}."
@@ -103,6 +105,8 @@ def _gather(directory: Workdir, overrides: Overrides) -> _Material:
 
     pictures = {name: _png(figure) for name, figure in drawn.items()}
     contents = {f"{name}.png": png for name, png in pictures.items()} | (dict(_graphml(studies[0])) if tiles else {})
+    for name in ("confusion.png", "confusion_of_wholes.png"):  # they may be of an earlier checkpoint
+        (directory.figures / name).unlink(missing_ok=True)
     for name, content in contents.items():
         write_whole(directory.figures / name, content)
     if studies:
@@ -135,7 +139,7 @@ def _study(model: FrameModel, dataset: Dataset, predictions: Predictions, *, eve
             lags, received = model.method.rollout(model.variables, representation, recording.valid)
             codes = representation if isinstance(model, CodeModel) else None
             timeline = Timeline(recording, held_out, codes, find_keyframes(lags, recording.valid), received)
-        if held_out and "frame" in (table := predictions.get(recording.name, ())):
+        if held_out and len(table := predictions.get(recording.name, ())) == len(recording.by_row(recording.valid)):
             answers = table["prediction"].map(number).fillna(UNLABELLED).to_numpy(int)
             timeline = timeline._replace(predictions=recording.by_frame(answers))
         timelines.append(timeline)

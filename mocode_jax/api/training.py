@@ -11,7 +11,7 @@ import jax
 from mocode_jax.api.loading import Overrides, Place, fold_directories, load
 from mocode_jax.configs import schema
 from mocode_jax.configs.extent import is_deferred
-from mocode_jax.configs.loading import read_settings, resolve
+from mocode_jax.configs.loading import flatten, read_settings, resolve
 from mocode_jax.data.catalog import is_cross_validated
 from mocode_jax.data.recording import Dataset
 from mocode_jax.data.summary import Summary
@@ -43,14 +43,19 @@ def train_settings(settings: Mapping[str, Any], origin: str, directory: Workdir)
     config = resolve(settings, origin)
     if is_cross_validated(config):
         folds = [fold for scheme in fold_directories(directory, config).values() for fold in scheme]
-        with directory.claim(config, None, undecided) if hosts.is_writer() else nullcontext():
-            pass  # each fold has a lock of its own
         for fold in folds:
             train_settings({**settings, "data.fold": fold.path.name}, origin, fold)
+            if fold is folds[0] and hosts.is_writer():  # only now are the settings known to be right, and settled
+                with directory.claim(
+                    resolve(flatten(fold.config()) | {"data.fold": flatten(config)["data.fold"]}, origin), None
+                ):
+                    pass
         return folds
 
     dataset, summary = open_data(config, directory)
-    config = settle(settings, origin, dataset, summary)
+    if "train.batch" in undecided and directory.trained_on():  # the devices may have changed since
+        settings["train.batch"] = directory.config().train.batch
+    config = settle(settings, origin, dataset, summary, jax.device_count())
     devices = Devices(config.train.batch)
     hosts.check_agreement(config, summary)
     with directory.claim(config, summary) if hosts.is_writer() else nullcontext():
@@ -67,10 +72,12 @@ def train_settings(settings: Mapping[str, Any], origin: str, directory: Workdir)
     return []
 
 
-def settle(settings: Mapping[str, Any], origin: str, dataset: Dataset, summary: Summary) -> schema.Config:
+def settle(
+    settings: Mapping[str, Any], origin: str, dataset: Dataset, summary: Summary, devices: int = 1
+) -> schema.Config:
     """The config, now that the data is known."""
     clips = len(dataset.train) if summary.layout else 0
-    config = resolve(settings, origin, extent_of(summary, clips)._replace(devices=jax.device_count()))
+    config = resolve(settings, origin, extent_of(summary, clips)._replace(devices=devices))
     model, train = config.model, config.train
     if clips and clips < train.batch and not dataset.draw:
         raise MocodeError(f"train.batch={train.batch} is more than the {clips} training clips.")

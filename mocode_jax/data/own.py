@@ -13,6 +13,8 @@ import numpy as np
 from mocode_jax.configs.schema import ClipsConfig, OwnSection, RecordingsConfig
 from mocode_jax.data.files.annotations import annotation_kind, with_attributes, with_labels
 from mocode_jax.data.files.arrays import read_stack
+from mocode_jax.data.files.columns import hints_of
+from mocode_jax.data.files.delimited import NoTable
 from mocode_jax.data.files.reading import TEXT, find_files, read, reading, tell
 from mocode_jax.data.preprocessing.clip import ClipPreprocessing
 from mocode_jax.data.preprocessing.fitting import common_channels, find_points, fit_body, fit_preprocessing
@@ -95,8 +97,9 @@ def _read_source(config: RecordingsConfig | ClipsConfig) -> list[Table]:
         with reading(source):
             tables = read_stack(source)
     if not tables:
-        options = {"label_column": config.label_column, "confidence": config.confidence}
-        tables = _distinct([table for path in files[""] for table in read(path, **options)], source)  # type: ignore[arg-type]
+        tables = _distinct([table for path in files[""] for table in _read_file(path, config)], source)
+    if not tables:
+        raise MocodeError(f"{source} holds no file with rows of numbers. Give the folder of recordings.")
     tell((table.name, note) for table in tables for note in table.notes)
     if config.label_column and all(table.labels is None for table in tables):
         raise MocodeError(f"No file in {source} has a column called {config.label_column}. Correct data.label_column.")
@@ -105,9 +108,20 @@ def _read_source(config: RecordingsConfig | ClipsConfig) -> list[Table]:
     if isinstance(config, ClipsConfig):
         tables = [_labelled_whole(table) for table in tables]
     else:
-        tables = [replace(table, rate=table.rate or config.rate or None) for table in tables]
         tables = with_labels(tables, files["labels"])
     return _spelled_alike(with_attributes(tables, files["table"]))
+
+
+def _read_file(path: Path, config: OwnSection) -> list[Table]:
+    try:
+        return read(path, **hints_of(config)._asdict())
+    except MocodeError as error:
+        if str(path) == config.source:
+            raise
+        if not isinstance(error, NoTable):
+            raise MocodeError(f"{error} If it is no recording, move it out of the folder.") from None
+        log.warning("%s It is left out", error)
+        return []
 
 
 def _spelled_alike(tables: Sequence[Table]) -> list[Table]:
@@ -116,7 +130,7 @@ def _spelled_alike(tables: Sequence[Table]) -> list[Table]:
     first = {word_key(word): word for word in sorted(words, reverse=True)}
     if len(first) == len(words):
         return list(tables)
-    spell = np.frompyfunc({"": "", **{word: first[word_key(word)] for word in words}}.get, 1, 1)
+    spell = np.frompyfunc({"": "", **{word: first[word_key(word)] for word in words}}.__getitem__, 1, 1)
     return [
         replace(
             t,

@@ -10,8 +10,12 @@ from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float
+from numpy.typing import ArrayLike
 
 from mocode_jax.errors import MocodeError
+
+OUT_OF_ORDER = 0.25
+"""Seconds by which a late packet may step back."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +114,32 @@ class Table:
 def channel_key(name: str) -> str:
     """Names match whatever their letter case, and whatever stands between their words."""
     return re.sub(r"[\s_.\-]+", "", word_key(name))
+
+
+def matches(pattern: str, name: str) -> bool:
+    """`*` stands for anything."""
+    return bool(re.fullmatch(".*".join(map(re.escape, channel_key(pattern).split("*"))), channel_key(name)))
+
+
+def seconds_from(times: ArrayLike, latest: float | None = None) -> Float[np.ndarray, " rows"]:
+    """Times that a caller gave, as numbers or as NumPy's dates. `latest` is that of the row before."""
+    given = np.asarray(times).ravel()
+    seconds = (
+        (given - np.zeros((), given.dtype)) / np.timedelta64(1, "s")
+        if given.dtype.kind in "mM"
+        else given.astype(float)
+    )
+    if (
+        not np.isfinite(seconds).all()
+        or first_step_back(np.r_[-np.inf if latest is None else latest, seconds]) is not None
+    ):
+        raise MocodeError("Expected times in seconds that do not go back. Start anew for another recording.")
+    return seconds
+
+
+def first_step_back(times: Float[np.ndarray, " rows"]) -> int | None:
+    back = np.flatnonzero(np.maximum.accumulate(times) > times + OUT_OF_ORDER)
+    return int(back[0]) if len(back) else None
 
 
 def word_key(word: str) -> str:

@@ -74,7 +74,7 @@ def attention_figure(study: Study) -> Figure:
     timeline = study.liveliest
     assert timeline.received is not None
     assert timeline.keyframes is not None
-    span = min(round(5 * study.rate), len(timeline.recording))
+    span = min(math.ceil(5 * study.rate), len(timeline.recording))
     sums = np.r_[0, timeline.keyframes.cumsum()]
     frames = np.arange(span) + (sums[span:] - sums[:-span]).argmax()
     keyframes, figure = frames[timeline.keyframes[frames]], Figure(figsize=(10, 2.6), layout="constrained")

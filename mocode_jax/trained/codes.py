@@ -16,7 +16,7 @@ from mocode_jax.analysis.keyframes import find_keyframes
 from mocode_jax.configs.schema import GROUP_SECONDS, MAX_GROUPS
 from mocode_jax.data.preprocessing.resampling import Resampler
 from mocode_jax.data.recording import Recording
-from mocode_jax.data.table import Table
+from mocode_jax.data.table import Table, seconds_from
 from mocode_jax.errors import MocodeError
 from mocode_jax.models.chunks import padded
 from mocode_jax.ops import segment_means
@@ -54,7 +54,7 @@ class CodeModel(FrameModel):
         if codes.ndim != 1 or not codes.size or not np.isin(codes, range(MISSING, len(self.codebook))).all():
             raise MocodeError(f"Expected [time] with at least one code, each from 0 to {len(self.codebook) - 1}.")
         places = self._places(
-            Table("the codes", codes[:, None], None, None if times is None else np.asarray(times, float), rate)
+            Table("the codes", codes[:, None], None, None if times is None else seconds_from(times), rate)
         )
         rows = np.flatnonzero(codes != MISSING)
         if not len(rows):

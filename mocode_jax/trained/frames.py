@@ -56,12 +56,12 @@ class FrameModel(Model):
         recording = self.prepare(x, **facts)
         return per_row(recording, self.summary.inputs(recording.values))
 
-    def read(self, path: Any) -> list[Table]:
+    def read(self, path: Any, rate: float | None = None) -> list[Table]:
         if self.summary.preparation.targets and Path(path).suffix.lower() in (".avi", ".mp4", ".mov", ".mkv"):
             from mocode_jax.video.features import video_table
 
             return [video_table(Path(path), self.workdir)]
-        return super().read(path)
+        return super().read(path, rate)
 
 
 class SupervisedModel(FrameModel):

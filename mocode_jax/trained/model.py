@@ -34,11 +34,11 @@ class Model(ABC):
     def inputs(self, x: Any) -> np.ndarray:
         """`x` as the network sees it: the features of the raw baseline."""
 
-    def read(self, path: str | os.PathLike[str]) -> list[Table]:
+    def read(self, path: str | os.PathLike[str], rate: float | None = None) -> list[Table]:
         """The recordings in a file, read as the training files were."""
         from mocode_jax.data.files.reading import read, tell  # pandas is slow to import
 
-        tables = read(path, confidence=getattr(self.config.data, "confidence", CONFIDENCE))
+        tables = read(path, **self._hints(rate))
         tell((table.name, note) for table in tables for note in table.notes)
         return tables
 
@@ -48,17 +48,23 @@ class Model(ABC):
             raise MocodeError(f"{target} is not empty. Choose a new folder.")
         shutil.copytree(self.workdir.path, target, dirs_exist_ok=True)
 
-    def _table(self, x: Any, **facts: Any) -> Table:
+    def _table(self, x: Any, rate: float | None = None, **facts: Any) -> Table:
         """A file, table, data frame or array as one recording."""
+        from mocode_jax.data.files.columns import Hints
         from mocode_jax.data.files.reading import given_table
 
         if isinstance(x, str | os.PathLike):
-            x, *others = tables = self.read(x)
+            x, *others = tables = self.read(x, rate)
             if others:
                 raise MocodeError(
                     f"{x.file} holds {listed([t.name for t in tables])}. Pass each of model.read(path) in turn."
                 )
-        return given_table(x, "the recording", **facts)
+        return given_table(x, "the recording", Hints(**self._hints(rate)), **facts)
+
+    def _hints(self, rate: float | None) -> dict[str, Any]:
+        preprocessing = self.summary.preprocessing
+        channels = tuple(preprocessing.channels[i] for i in preprocessing.used)
+        return {"rate": rate, "channels": channels, "confidence": getattr(self.config.data, "confidence", CONFIDENCE)}
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} on {len(self.summary.channels)} channels, step {self.step}>"

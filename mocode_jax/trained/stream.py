@@ -1,6 +1,7 @@
 """Encoding a recording as it arrives."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -8,7 +9,7 @@ from jaxtyping import Int
 from numpy.typing import ArrayLike
 
 from mocode_jax.data.preprocessing.preprocessor import Preprocessor
-from mocode_jax.data.table import Table
+from mocode_jax.data.table import Table, seconds_from
 from mocode_jax.errors import MocodeError
 from mocode_jax.trained.frames import FrameModel
 
@@ -22,9 +23,9 @@ class Stream:
 
     def __init__(self, model: FrameModel, rate: float | None, channels: Sequence[str] | None) -> None:
         preprocessing, method = model.summary.preprocessing, model.method
-        self._model, self._rate, self._width = model, rate, len(channels or preprocessing.channels)
-        like = Table("the stream", np.zeros((1, self._width)), channels and tuple(channels), rate=rate)  # type: ignore[arg-type]
-        self._columns = np.array(like.columns(preprocessing.channels, preprocessing.used))
+        self._model, self._rate = model, rate
+        self._columns = self._matched(preprocessing.channels if channels is None else channels)
+        self._width = len(preprocessing.channels if channels is None else channels)
         self._preprocessor, self._history = (
             Preprocessor(preprocessing),
             jax.device_put(method.no_history(method.encoder)),
@@ -34,19 +35,25 @@ class Stream:
             empty = np.zeros((size, len(model.summary.channels)), np.float32)
             method.encode_chunk(model.variables, self._history, empty, np.zeros(size, bool))
 
-    def push(self, rows: ArrayLike, times: ArrayLike | None = None) -> Int[np.ndarray, " rows"]:
+    def push(self, rows: Any, times: ArrayLike | None = None) -> Int[np.ndarray, " rows"]:
         """A code for each of `[rows, channels]`, or for one row of `[channels]`. `times` are in seconds."""
+        columns, width = self._columns, self._width
+        if hasattr(rows, "keys"):  # a data frame, one of its rows, or a dictionary
+            names, used = list(rows.keys()), self._model.summary.preprocessing.used
+            found = self._matched(names)
+            rows = np.column_stack([rows[names[found[i if i in used else used[0]]]] for i in range(len(found))])
+            columns, width = np.arange(len(found)), len(found)
         values, shape = np.asarray(rows, np.float32), np.shape(rows)
         if not values.size:
             return np.zeros(0, np.int32)
-        if not shape or (values.size != self._width and values[0].size != self._width):
-            raise MocodeError(f"Expected [rows, {self._width}] or [{self._width}], got {list(shape)}.")
-        values = values.reshape(-1, self._width)
-        clock = None if times is None else np.asarray(times, float).ravel()
-        if clock is not None and (len(clock) != len(values) or not np.isfinite(clock).all()):
+        if not shape or (values.size != width and values[0].size != width):
+            raise MocodeError(f"Expected [rows, {width}] or [{width}], got {list(shape)}.")
+        values = values.reshape(-1, width)
+        clock = None if times is None else seconds_from(times, self._preprocessor.time)
+        if clock is not None and len(clock) != len(values):
             raise MocodeError(f"Expected a time in seconds for each of the {len(values)} rows.")
 
-        frames, valid, of_row = self._preprocessor.push(values[:, self._columns], clock, self._rate)
+        frames, valid, of_row = self._preprocessor.push(values[:, columns], clock, self._rate)
         model, inputs, done, pieces = self._model, self._model.summary.inputs(frames), 0, []
         for size in PIECES:
             while done + size <= len(inputs):
@@ -59,3 +66,8 @@ class Stream:
         codes[1:][~valid] = MISSING
         first, self._frames, self._last = self._frames, self._frames + done, codes[-1]
         return codes[of_row - first + 1]
+
+    def _matched(self, names: Sequence[Any]) -> Int[np.ndarray, " channels"]:
+        preprocessing, named = self._model.summary.preprocessing, isinstance(next(iter(names)), str)
+        like = Table("the stream", np.zeros((1, len(names))), tuple(names) if named else None, rate=self._rate)
+        return np.array(like.columns(preprocessing.channels, preprocessing.used))

@@ -38,19 +38,27 @@ class Devices:
     run is a sweep of one trial, on one group.
     """
 
-    def __init__(self, batch: int, trials: int = 1, devices: Sequence[Any] | None = None) -> None:
+    def __init__(self, batch: int, trials: int = 1, stack: int = 0, devices: Sequence[Any] | None = None) -> None:
+        """A sweep gives `stack`, the most trials on a device. Its trials then run in waves of `self.trials`."""
         self.devices = sorted(devices or jax.devices(), key=lambda device: device.process_index)
         count = len(self.devices)
-        possible = [groups for groups in range(1, count + 1) if count % groups == 0 and batch % (count // groups) == 0]
-        if trials == 1 and 1 not in possible:
+        if batch % count and not stack:
             raise MocodeError(
                 f"train.batch={batch} does not divide over {count} devices. "
                 f"Use a multiple of {count}, such as train.batch={batch + -batch % count}."
             )
-        # Leave the fewest places idle; then prefer small groups, which exchange least.
-        self.groups = min(possible, key=lambda groups: (math.ceil(trials / groups) * groups, -groups))
-        self.size, self.stacked = count // self.groups, math.ceil(trials / self.groups)
-        self._batch, self._trials, self._compiled = batch, trials, dict[Any, Any]()
+
+        def layout(groups: int) -> tuple[int, int, int]:
+            """Leave the fewest places idle; then prefer small groups, which exchange least."""
+            waves = math.ceil(trials / groups / (stack or trials))
+            stacked = math.ceil(trials / groups / waves)
+            return waves * groups * stacked, count // groups, stacked
+
+        possible = (groups for groups in range(1, count + 1) if count % groups == 0 and batch % (count // groups) == 0)
+        _, self.size, self.stacked = min(map(layout, possible))
+        self.groups = count // self.size
+        self.trials = min(trials, self.groups * self.stacked)
+        self._batch, self._compiled = batch, dict[Any, Any]()
         self._local = [i for i, device in enumerate(self.devices) if device.process_index == jax.process_index()]
         mesh = jax.sharding.Mesh(np.array(self.devices)[self._local], (AXIS,))
         self._sharding = jax.NamedSharding(mesh, jax.P(AXIS))
@@ -63,7 +71,7 @@ class Devices:
         self, step: Callable[[State, Batch, Numbers, Axis], tuple[State, Metrics]]
     ) -> Callable[[State, Batch, Numbers, Array], tuple[State, Report]]:
         """Compile `pmap(vmap(step))`. The result reuses the memory of the state that it is given."""
-        step_of = partial(on_one_device, step, self.groups, self.size, self._trials)
+        step_of = partial(on_one_device, step, self.groups, self.size, self.trials)
         if step not in self._compiled:
             self._compiled[step] = jax.pmap(step_of, AXIS, out_axes=(0, None), devices=self.devices, donate_argnums=0)
         return self._compiled[step]
@@ -87,7 +95,7 @@ class Devices:
             )
         else:
             groups = jax.tree.map(lambda x: [np.array(s.data)[0] for s in x.addressable_shards[:: self.size]], state)
-        places = (divmod(trial, self.stacked) for trial in range(self._trials))
+        places = (divmod(trial, self.stacked) for trial in range(self.trials))
         return [jax.tree.map(lambda _, x, g=g, i=i: np.asarray(x[g][i]), state, groups) for g, i in places]
 
     def _put(self, make: Callable[[int, int], Any], trials: int) -> Any:

@@ -30,6 +30,7 @@ def connect(
     host, _, port = (coordinator or "").rpartition(":")
     if not cluster and not (host and port.isdecimal() and processes and process in range(processes)):
         raise MocodeError("Give --coordinator HOST:PORT, --processes N and --process from 0 to N − 1; or --cluster.")
+    jax.config.update("jax_enable_preemption_service", False)  # it would swallow a SIGTERM outside the training loop
     try:
         jax.distributed.initialize(
             coordinator,
@@ -68,8 +69,13 @@ def check_agreement(config: Config, summary: Summary) -> None:
             raise MocodeError(f"Process {others[0]} has other settings or data than process 0. Give all the same.")
 
 
+def on_any(flag: bool) -> bool:
+    """Whether it holds on any process. All of them wait here for the last."""
+    return bool(multihost_utils.process_allgather(np.array(flag)).any()) if jax.process_count() > 1 else flag
+
+
 def wait_for_all() -> None:
-    from_writer(np.zeros(1))
+    on_any(False)
 
 
 def _is_loopback(host: str) -> bool:

@@ -89,8 +89,7 @@ def run(experiment: Trainable, trials: Sequence[Trial], devices: Devices) -> lis
                 desc="Training", initial=start, total=steps, unit="step", mininterval=1, disable=not hosts.is_writer()
             )
             _train(experiment, runs, devices, asked_to_stop, files.enter_context(shown))
-    hosts.wait_for_all()  # the last checkpoint is whole before any process reads it, or leaves
-    if asked_to_stop.is_set() or any(run.running for run in runs):
+    if hosts.on_any(asked_to_stop.is_set()):  # the last checkpoint is whole before any process passes this
         raise Stopped(
             f"Stopped, and saved after step {max(run.saved for run in runs)}. Run the same command again to continue."
         )

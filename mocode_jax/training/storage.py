@@ -1,5 +1,6 @@
 """Writing safely to a disk or a bucket: whole files, and one writer at a time."""
 
+import _thread
 import io
 import json
 import logging
@@ -72,7 +73,11 @@ def read_arrays(path: epath.Path) -> dict[str, np.ndarray]:
 def sole_writer(directory: epath.Path) -> Iterator[None]:
     directory.mkdir(parents=True, exist_ok=True)
     try:
-        with _lease(directory / ".lease") if is_remote(directory) else FileLock(directory / ".lock", timeout=0):
+        with (
+            _lease(directory / ".lease")
+            if is_remote(directory)
+            else FileLock(directory / ".lock", timeout=0, thread_local=False)
+        ):
             yield
     except Timeout:
         raise MocodeError(f"Another job is writing to {directory}. Wait, or choose another --workdir.") from None
@@ -94,7 +99,11 @@ def _lease(file: epath.Path) -> Iterator[None]:
     def renew() -> None:
         while not done.wait(BEAT_SECONDS):
             try:
-                file.write_text(uuid.uuid4().hex)
+                if not content().startswith(mine):
+                    log.error("Another job has taken over %s", file.parent)
+                    _thread.interrupt_main()
+                    return
+                file.write_text(f"{mine} {uuid.uuid4().hex}")
             except OSError as error:
                 log.warning("Could not renew %s: %s", file, error)
 
@@ -110,4 +119,5 @@ def _lease(file: epath.Path) -> Iterator[None]:
     finally:
         done.set()
         thread.join()
-        file.unlink(missing_ok=True)
+        if content().startswith(mine):
+            file.unlink()

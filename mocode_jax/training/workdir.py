@@ -45,7 +45,7 @@ class Workdir:
         """With video, the directory of the run that tunes the ViT. That leaves its weights in `tuned`."""
         self.tuned = self.path / "tuned"
         self._outputs = [self._summary, self.checkpoints, self.metrics, self.tensorboard, self.probe, self.predictions]
-        self._outputs += [self.folds, self.groups, self.report]
+        self._outputs += [self.groups, self.report]
 
     def config(self) -> Config:
         if not self._config.exists():
@@ -83,7 +83,7 @@ class Workdir:
 
     def stored_paths(self, config: Config) -> dict[str, str]:
         """The paths that `config` leaves unset, as the run here has them."""
-        old, new = flatten(self.config()) if self._has_begun() else {}, flatten(config)
+        old, new = flatten(self.config()) if self._has_begun() and self._config.exists() else {}, flatten(config)
         return {key: old[key] for key in PATH_KEYS if new.get(key) == "" and key in old}
 
     def check_data(self, summary: Summary) -> None:
@@ -94,10 +94,10 @@ class Workdir:
             )
 
     @contextmanager
-    def claim(self, config: Config, summary: Summary | None, undecided: Collection[str] = ()) -> Iterator[None]:
+    def claim(self, config: Config, summary: Summary | None) -> Iterator[None]:
         """Start this run here, or continue it, as the only writer. The parent of folds has no summary."""
         with sole_writer(self.path):
-            self.check_config(config, undecided)
+            self.check_config(config)
             stored = {"format": FORMAT, **msgspec.to_builtins(config)}
             for key in (key.removeprefix("data.") for key in PATH_KEYS):
                 if key in stored["data"]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mocode_jax.data.files.columns import LABEL, SUBJECT, role_key
+from mocode_jax.data.files.columns import LABEL, SUBJECT, TIME, role_key
 from mocode_jax.data.files.delimited import SEPARATORS, split_line
 from mocode_jax.data.files.reading import READERS, TEXT, reading, tell
 from mocode_jax.data.table import Table, listed, word_key
@@ -33,10 +33,14 @@ def annotation_kind(path: Path) -> str:
             return "codes"
     if not (found := _header(path)):
         return ""
-    roles = found[2]
+    roles, names = found[2:]
+    if any(
+        TIME.fullmatch(key) and key != "date" for i, key in enumerate(map(role_key, names)) if i not in roles.values()
+    ):
+        return ""
     if {"start", "stop"} <= set(roles):
         return "labels"
-    # A recording may also have a column of file names. It has times too, or many more rows than names.
+    # A recording may also have a column of file names. It then has many more rows than names.
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         rows = [split_line(line, found[1]) for line in islice(file, found[0], found[0] + 50)]
     files = [row[roles["recording"]] for row in rows if len(row) > roles["recording"] and row[roles["recording"]]]

@@ -9,20 +9,28 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from mocode_jax.data.files.columns import LABEL, SUBJECT, as_text, role_key, table_from_frame
+from mocode_jax.data.files.columns import LABEL, SUBJECT, Hints, as_text, named_role, role_key, table_from_frame
 from mocode_jax.data.table import Table, listed
 from mocode_jax.errors import MocodeError
 
 RATE_KEYS, NAME_KEYS = ("rate", "fps", "fs", "hz", "sample_rate", "sampling_rate"), ("channels", "columns", "names")
 
 
-def array_table(name: str, array: ArrayLike, channels: Sequence[str] | None = None) -> Table:
+def array_table(
+    name: str, array: ArrayLike, channels: Sequence[str] | None = None, hints: Hints | None = None
+) -> Table:
     """`[time]`, `[time, channels]` or `[time, points, axes]`."""
     array = np.ma.filled(array, np.nan) if np.ma.isMaskedArray(array) else np.asarray(array)
     if array.dtype.kind not in "iufb" or not array.ndim or not array.size:
         raise MocodeError(
             f"expected numbers as [time, channels] with at least one frame, got {array.dtype} {list(array.shape)}."
         )
+    if (
+        channels is not None
+        and array.shape[1:] == (len(channels),)
+        and any(named_role(str(x), hints or Hints()) for x in channels)
+    ):
+        return table_from_frame(pd.DataFrame(array, columns=list(channels)), name, hints or Hints())
     axes = array.shape[-1] if array.ndim > 2 and array.shape[-1] in (2, 3) else 0
     values = array.reshape(len(array), -1).astype(np.float32, copy=False)
     return Table(name, values, None if channels is None else tuple(map(str, channels)), axes=axes)
@@ -40,7 +48,7 @@ def load_arrays(path: Path) -> dict[str, np.ndarray]:
         ) from None
 
 
-def read_arrays(path: Path, label_column: str) -> list[Table]:
+def read_arrays(path: Path, hints: Hints) -> list[Table]:
     """Arrays of one length are columns of one recording, named by their keys. Else each is a recording."""
     arrays = load_arrays(path)
     if "mocode_table" in arrays:
@@ -51,24 +59,27 @@ def read_arrays(path: Path, label_column: str) -> list[Table]:
     names = next((arrays.pop(key).tolist() for key in list(arrays) if key.lower() in NAME_KEYS), None)
     arrays = {key: array for key, array in arrays.items() if array.ndim or not key}
     if len(arrays) == 1 and (array := next(iter(arrays.values()))).dtype.names:
-        return [replace(table_from_frame(pd.DataFrame(array), path.stem, label_column), rate=rate)]
+        return [replace(table_from_frame(pd.DataFrame(array), path.stem, hints), rate=rate)]
     if len(arrays) == 1:
-        return [replace(array_table(path.stem, array, names), rate=rate)]
+        return [replace(array_table(path.stem, array, names, hints), rate=rate)]
     if len({len(array) for array in arrays.values()}) > 1:
         if len({array.shape[1:] for array in arrays.values()}) > 1:
             shapes = listed([f"{key} {list(array.shape)}" for key, array in arrays.items()])
             raise MocodeError(
                 f"its arrays ({shapes}) share neither length nor channels. Save one recording in each file."
             )
-        return [replace(array_table(f"{path.stem}_{Path(key).name}", x, names), rate=rate) for key, x in arrays.items()]
+        return [
+            replace(array_table(f"{path.stem}_{Path(key).name}", x, names, hints), rate=rate)
+            for key, x in arrays.items()
+        ]
 
     wide = {key: array_table(key, array) for key, array in arrays.items() if array.ndim > 1}
     columns = {key: array for key, array in arrays.items() if key not in wide}
-    if len(wide) == 1 and "y" in columns:  # x and y, as in machine learning
+    if len(wide) == 1 and "y" in columns and "x" not in columns:  # x and y, as in machine learning
         columns["label"] = columns.pop("y")
     for key, table in wide.items():
         columns |= {f"{key}_{name}": column for name, column in zip(table.names, table.values.T, strict=True)}
-    table = table_from_frame(pd.DataFrame(columns), path.stem, label_column)
+    table = table_from_frame(pd.DataFrame(columns), path.stem, hints)
     if len(wide) == 1 and (only := next(iter(wide.values()))).values.shape == table.values.shape:
         table = replace(table, channels=None if names is None else tuple(map(str, names)), axes=only.axes)
     return [replace(table, rate=rate)]

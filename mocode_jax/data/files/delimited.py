@@ -23,13 +23,17 @@ _OPEN_CELL = re.compile(r'(^|[,;|\t])"[^"]*$')
 _CONTENT = re.compile(r"""[^\s,;|"']""")
 
 
+class NoTable(MocodeError):
+    """The file is text of another kind, such as notes."""
+
+
 class Delimited(NamedTuple):
     above: list[list[str]]
     """The cells of the lines above the first row: titles and headers."""
     frame: pd.DataFrame
     """Columns are numbered, and the index is the line number."""
-    empty_rows: int
-    """Rows of nothing but separators among the others. They are left out."""
+    empty_rows: list[int]
+    """The line numbers of rows of nothing but separators, among the others. They are not in the frame."""
 
 
 def read_delimited(path: Path, precise: Callable[[list[list[str]], int], list[int]]) -> Delimited:
@@ -46,7 +50,10 @@ def read_delimited(path: Path, precise: Callable[[list[list[str]], int], list[in
         cells = [split_line(line, separator) for _, line in sample]
         first, numeric = _first_row(cells)
         above, width = cells[:first], len(numeric)
-        if separator == "," and width == 2 and above and len(above[-1]) == 1 and "." not in sample[-1][1]:
+        if all(len(row) == width and not row[-1] for row in cells[first:]):  # a separator ends each row
+            above = [[*row, ""] if len(row) == width - 1 else row for row in above]
+        one_name = len(above[-1]) == 1 if above else any(re.match(r"0\d", row[-1]) for row in cells)
+        if separator == "," and width == 2 and one_name and "." not in sample[-1][1]:
             raise MocodeError("its rows may be two columns, or one with decimal commas. Save it with decimal points.")
 
         options = _number_style(cells[first:], numeric)
@@ -57,7 +64,7 @@ def read_delimited(path: Path, precise: Callable[[list[list[str]], int], list[in
             _check_widths(rows, separator, width, width - numeric[::-1].index(True), kept)
             pieces.append(_parse(rows, separator, numeric, kept, options))
     frame = pd.concat(pieces)
-    return Delimited(above, frame, sum(frame.index[0] < number < frame.index[-1] for number in empty))
+    return Delimited(above, frame, [number for number in empty if frame.index[0] < number < frame.index[-1]])
 
 
 def split_line(line: str, separator: str) -> list[str]:
@@ -99,7 +106,7 @@ def _first_row(cells: list[list[str]]) -> tuple[int, list[bool]]:
     """Where the rows begin, and which columns hold numbers. One that is empty so far is taken to."""
     late = [row for row in cells[len(cells) // 2 :] if any(map(_NUMBER.fullmatch, row))]
     if not late:
-        raise MocodeError("it has no rows of numbers.")
+        raise NoTable("it has no rows of numbers.")
     width = max(Counter(map(len, late)).items(), key=lambda item: item[::-1])[0]
     columns = [
         [cell for cell in column if cell.lower() not in MISSING]
@@ -108,7 +115,7 @@ def _first_row(cells: list[list[str]]) -> tuple[int, list[bool]]:
     numeric = [not column or _share_of_numbers(column) > 0.5 for column in columns]
 
     if not any(numeric):
-        raise MocodeError("it has no column of numbers.")
+        raise NoTable("it has no column of numbers.")
 
     def is_row(row: list[str]) -> bool:
         values = [cell for cell, number in zip(row, numeric, strict=False) if number and cell.lower() not in MISSING]
@@ -136,15 +143,18 @@ def _first_row(cells: list[list[str]]) -> tuple[int, list[bool]]:
         and (first > 1 or not cells[0][0] or numeric[0])
     ):
         first -= 1
-    if (
-        first < len(cells)
-        and width > 2
-        and [c for c in cells[first] if c] in ([*map(str, range(n))] for n in (width, width - 1))
-    ):
-        first += 1  # columns that are named by number
+    if first + 1 < len(cells) and _numbered(*cells[first : first + 2]):
+        first += 1
     if first >= len(cells):
-        raise MocodeError("it has no rows of numbers.")
+        raise NoTable("it has no rows of numbers.")
     return first, numeric
+
+
+def _numbered(row: list[str], below: list[str]) -> bool:
+    """Whether this names columns by number: 0, 1, 2 or 1, 2, 3."""
+    numbers = [(cell, under) for cell, under in zip(row, below, strict=False) if _NUMBER.fullmatch(cell)]
+    counting = [cell for cell, _ in numbers] in ([str(i + start) for i in range(len(numbers))] for start in (0, 1))
+    return counting and (len(numbers) > 2 or (len(numbers) == 2 and all("." in under for _, under in numbers)))
 
 
 def _number_style(rows: list[list[str]], numeric: list[bool]) -> dict[str, Any]:

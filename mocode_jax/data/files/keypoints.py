@@ -11,11 +11,12 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float
 
+from mocode_jax.data.files.columns import Hints
 from mocode_jax.data.table import Table, channel_key, listed
 from mocode_jax.errors import MocodeError
 
 Columns = dict[str, Float[np.ndarray, " rows"]]
-_CONFIDENCE = re.compile(r"(.+?)[ _.-]*(likelihood|confidence|conf|score|visibility)", re.IGNORECASE)
+_CONFIDENCE = re.compile(r"(.*?)(?:likelihood|confidence|conf|score|visibility)(.*)")
 
 
 def deeplabcut_tables(
@@ -32,7 +33,7 @@ def deeplabcut_tables(
     return _tables(name, bodies, None, notes)
 
 
-def read_hdf5(path: Path, label_column: str) -> list[Table]:
+def read_hdf5(path: Path, hints: Hints) -> list[Table]:
     import h5py
 
     with h5py.File(path, "r") as file:
@@ -86,7 +87,7 @@ def _tuples_of_text(pickled: bytes) -> list[tuple[str, ...]]:
     return tuples
 
 
-def read_bvh(path: Path, label_column: str) -> list[Table]:
+def read_bvh(path: Path, hints: Hints) -> list[Table]:
     """Joint positions by forward kinematics. Euler angles wrap, and positions do not."""
     import pybvh
 
@@ -97,7 +98,7 @@ def read_bvh(path: Path, label_column: str) -> list[Table]:
     return _tables(path.stem, {"": body}, 1 / motion.frame_time, ["joint angles were turned into positions"], up=1)
 
 
-def read_c3d(path: Path, label_column: str) -> list[Table]:
+def read_c3d(path: Path, hints: Hints) -> list[Table]:
     """Markers in millimetres. Analogue channels, unlabelled markers and a model's outputs are left out."""
     import c3d
 
@@ -134,8 +135,8 @@ def without_unlikely(table: Table, confidence: float) -> Table:
     """Where a point has a column of likelihoods, its unlikely positions become NaN and that column goes."""
     keys, scores = {channel_key(name): i for i, name in enumerate(table.channels or ())}, {}
     for column, name in enumerate(table.channels or ()):
-        if (found := _CONFIDENCE.fullmatch(name)) and channel_key(found[1]) + "y" in keys:
-            scores[column] = [keys[key] for axis in "xyz" if (key := channel_key(found[1]) + axis) in keys]
+        if (found := _CONFIDENCE.fullmatch(channel_key(name))) and "y".join(found.groups()) in keys:
+            scores[column] = [keys[key] for axis in "xyz" if (key := axis.join(found.groups())) in keys]
     if not scores:
         return table
     values, kept = table.values.copy(), [i for i in keys.values() if i not in scores]

@@ -13,16 +13,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from mocode_jax.configs.loading import absolute_path
-from mocode_jax.configs.schema import CONFIDENCE
 from mocode_jax.data.files.arrays import array_table, read_arrays
-from mocode_jax.data.files.columns import table_from_frame
+from mocode_jax.data.files.columns import Hints, table_from_frame
 from mocode_jax.data.files.keypoints import read_bvh, read_c3d, read_hdf5, without_unlikely
 from mocode_jax.data.files.text import read_text
-from mocode_jax.data.table import Table, listed
+from mocode_jax.data.table import Table, listed, seconds_from
 from mocode_jax.errors import MocodeError
 
 log = logging.getLogger(__name__)
@@ -54,17 +52,18 @@ _DAMAGE = (
 """What the formats' libraries raise on a broken file."""
 
 
-def read(file: str | os.PathLike[str], *, label_column: str = "", confidence: float = CONFIDENCE) -> list[Table]:
-    """The recordings in a file: one, or one for each animal. Keypoints less likely than `confidence` are NaN."""
+def read(file: str | os.PathLike[str], **options: Any) -> list[Table]:
+    """The recordings in a file: one, or one for each animal. `options` are the fields of `Hints`."""
+    hints = Hints(**options)
     with reading(path := absolute_path(file)):
         if path.suffix.lower() not in READERS:
             raise MocodeError(f"this kind of file cannot be read. Export it as one of {', '.join(READERS)}.")
-        tables = [without_unlikely(table, confidence) for table in READERS[path.suffix.lower()](path, label_column)]
+        tables = [without_unlikely(table, hints.confidence) for table in READERS[path.suffix.lower()](path, hints)]
         if (width := tables[0].values.shape[1]) > MAX_CHANNELS:
             raise MocodeError(
                 f"it has {width:,} channels, and the most is {MAX_CHANNELS:,}. Time must run down the rows."
             )
-    return [replace(table, file=path) for table in tables]
+    return [replace(table, file=path, rate=table.rate or hints.rate) for table in tables]
 
 
 @contextmanager
@@ -77,7 +76,7 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except MocodeError as error:
-        raise MocodeError(f"{path}: {error}") from None
+        raise type(error)(f"{path}: {error}") from None
     except PermissionError:
         raise
     except _DAMAGE as error:
@@ -105,19 +104,17 @@ def find_files(source: Path, suffixes: Iterable[str] = READERS) -> list[Path]:
     return sorted(found, key=lambda path: str(path).casefold())
 
 
-def given_table(
-    x: Any, name: str, rate: float | None = None, times: Any = None, channels: Sequence[str] | None = None
-) -> Table:
+def given_table(x: Any, name: str, hints: Hints, times: Any = None, channels: Sequence[str] | None = None) -> Table:
     """A table, data frame or array, with what the caller says of it."""
     if isinstance(x, pd.DataFrame):
+        named = channels is not None or not isinstance(x.columns, pd.RangeIndex)
+        if channels is not None or isinstance(x.columns, pd.MultiIndex):
+            x = x.set_axis(["_".join(map(str, column[-2:])) for column in x] if channels is None else channels, axis=1)
         timed = x.index.dtype.kind in "mM" or x.index.name is not None
         frame = x.reset_index(names=x.index.name or "time") if timed else x
-        named = not isinstance(x.columns, pd.RangeIndex)
-        x = table_from_frame(frame, name, named=named)
-    table = x if isinstance(x, Table) else array_table(name, x, channels)
-    if times is not None and not np.isfinite(times := np.asarray(times, float)).all():
-        raise MocodeError(f"{table}: every time must be a number of seconds.")
-    return replace(table, rate=table.rate or rate, times=table.times if times is None else times)
+        x = without_unlikely(table_from_frame(frame, name, hints, named=named), hints.confidence)
+    table = x if isinstance(x, Table) else array_table(name, x, channels, hints)
+    return replace(table, rate=table.rate or hints.rate, times=table.times if times is None else seconds_from(times))
 
 
 def tell(notes: Iterable[tuple[str, str]]) -> None:

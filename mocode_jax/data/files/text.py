@@ -7,17 +7,21 @@ from pathlib import Path
 import numpy as np
 
 from mocode_jax.data import hugadb_file, jigsaws_files
-from mocode_jax.data.files.columns import is_channel, table_from_frame
+from mocode_jax.data.files.columns import TIME, Hints, named_role, role_key, table_from_frame
 from mocode_jax.data.files.delimited import read_delimited
 from mocode_jax.data.files.keypoints import deeplabcut_tables
 from mocode_jax.data.table import Table, channel_key
 from mocode_jax.errors import MocodeError
 
-_UNITS = re.compile(r"|[(\[].*|(m?s|sec|g|deg|rad|[cm]?m|u?t|m?v|n|hz|%|-|°)(/s.{0,2})?", re.IGNORECASE)
+_UNITS = re.compile(
+    r"|[(\[].*|([cmuµnk]?(s|m|t|v|n|nm|g|hz|pa)|deg|rad|bpm|a\.?u\.?|%|-|°c?|(milli)?(sec|second|met[er]{2}|volt)s?"
+    r"|(degree|radian|newton|pixel|count)s?)(/s.{0,3})?",
+    re.IGNORECASE,
+)
 _DEEPLABCUT = ("scorer", "individuals", "bodyparts", "coords")
 
 
-def read_text(path: Path, label_column: str) -> list[Table]:
+def read_text(path: Path, hints: Hints) -> list[Table]:
     if name := re.fullmatch(r"HuGaDB_v[12]_\w+_(\d+)_\d+", path.stem, re.IGNORECASE):
         values, activities = hugadb_file.read_hugadb(path.read_bytes())
         labels, subject = np.array(hugadb_file.CLASSES, object)[activities], {"subject": str(int(name[1]))}
@@ -30,11 +34,10 @@ def read_text(path: Path, label_column: str) -> list[Table]:
 
     def precise(above: list[list[str]], width: int) -> list[int]:
         header = _header(above, width)
-        return [i for i, name in enumerate(header) if not is_channel(name, label_column)] if header else [0]
+        return [i for i, name in enumerate(header) if named_role(name, hints)] if header else [0]
 
     above, frame, empty_rows = read_delimited(path, precise)
     width = frame.shape[1]
-    notes = ("rows of empty cells were left out; write NaN to mark a missing frame",) if empty_rows else ()
     levels = {row[0].lower(): [*row, *[""] * width][1:width] for row in above if row[0].lower() in _DEEPLABCUT}
     if {"bodyparts", "coords"} <= set(levels):
         animals = levels.get("individuals", [""] * (width - 1))
@@ -50,9 +53,18 @@ def read_text(path: Path, label_column: str) -> list[Table]:
         frame = frame.loc[:, frame.notna().any() | (frame.columns < width - 1)]  # a separator may end each line
         first = frame[0].to_numpy()
         rising = width > 1 and first.dtype.kind in "iuf" and len(first) > 20 and _steady(np.diff(first))
-        frame.columns = ["time" if i == 0 and rising else f"channel_{i}" for i in frame.columns]
-    table = table_from_frame(frame, path.stem, label_column, named=bool(header))
-    return [replace(table, notes=table.notes + notes)]
+        frame.columns = ["" if first.dtype.kind not in "iuf" else "time" if rising else "channel_0"] + [
+            f"channel_{i}" for i in frame.columns[1:]
+        ]
+    named = any(name and not name.isdigit() for name in header or ())
+    table = table_from_frame(frame, path.stem, hints, named=named)
+    if not empty_rows:
+        return [table]
+    # A spreadsheet has an empty row or two for the eye. pandas writes a gap so, which without times must be kept.
+    if table.times is None and np.any(np.subtract(empty_rows[2:], empty_rows[:-2]) == 2):
+        table = table_from_frame(frame.reindex(frame.index.union(empty_rows)), path.stem, hints, named=named)
+        return [replace(table, notes=(*table.notes, "rows of empty cells count as missing frames"))]
+    return [replace(table, notes=(*table.notes, "rows of empty cells were left out; NaN marks a missing frame"))]
 
 
 def _header(above: list[list[str]], width: int) -> list[str] | None:
@@ -60,13 +72,16 @@ def _header(above: list[list[str]], width: int) -> list[str] | None:
     if any(row[0].lower() in _DEEPLABCUT for row in above):
         return None
     lines = [row[:width] if len(row) >= width else ["", *row] for row in above if len(row) >= width - (width > 2)]
-    lines = [row for row in lines if sum(map(bool, row)) > width / 2]
-    lines = [row for row in lines if not all(map(_UNITS.fullmatch, row))] or lines
-    if not lines or all(cell.isdigit() or not cell for cell in lines[-1]):
-        return None
+    lines = [row for row in lines if sum(map(bool, row)) + (not row[0]) > width / 2]
+    units = [""] * width
+    if len(lines) > 1 and np.mean([bool(_UNITS.fullmatch(cell)) for cell in lines[-1]]) > 0.6:
+        units = lines.pop()
     for row in reversed(lines):
         if len({channel_key(cell) for cell in row if cell}) == sum(map(bool, row)):
-            return row
+            timed = (unit and TIME.fullmatch(role_key(name)) for name, unit in zip(row, units, strict=True))
+            return [f"{name} ({unit})" if own else name for name, unit, own in zip(row, units, timed, strict=True)]
+    if not lines:
+        return None
     twice = next(cell for cell in lines[-1] if cell and [*map(channel_key, lines[-1])].count(channel_key(cell)) > 1)
     raise MocodeError(f"two columns are called {twice}. Give each column a name of its own, in one line.")
 

@@ -15,7 +15,7 @@ from mocode_jax.configs.schema import OwnSection, RecordingsConfig
 from mocode_jax.data.preprocessing.body import Body, holds_together, vertical_axis
 from mocode_jax.data.preprocessing.parts import Angle, Plain, Rows
 from mocode_jax.data.preprocessing.preprocessor import AnyPart, Preprocessing
-from mocode_jax.data.table import Table, channel_key, listed
+from mocode_jax.data.table import Table, channel_key, listed, matches
 from mocode_jax.errors import MocodeError
 
 log = logging.getLogger(__name__)
@@ -30,6 +30,10 @@ _SENSOR = re.compile(r"acc|gyr|mag|vel|rot|angle|angular|force|moment|torque|qua
 
 def fit_preprocessing(tables: Sequence[Table], config: RecordingsConfig) -> Preprocessing:
     channels, wanted, columns, sample = common_channels(tables, config)
+    if 20 * max(map(len, tables)) < len(channels):
+        raise MocodeError(
+            f"{tables[0]} has {len(tables[0])} rows of {len(channels)} channels. Time must run down the rows."
+        )
     series = [
         [table.values[:, own[i]] for table, own in zip(tables, columns, strict=True)] for i in range(len(channels))
     ]
@@ -42,7 +46,7 @@ def fit_preprocessing(tables: Sequence[Table], config: RecordingsConfig) -> Prep
     rest = [i for i in seen if not body or i not in body.columns]
     constants = {i: float(ranges[i, 0]) for i in rest if ranges[i, 0] == ranges[i, 1]}
     rest = [i for i in rest if i not in constants]
-    counters = [] if config.channels else [i for i in rest if _is_bookkeeping(series[i])]
+    counters = [] if config.channels else [i for i in rest if _is_bookkeeping(channels[i], series[i])]
     rest = [i for i in rest if i not in counters] or ([] if body else counters)
     angles = [angle for i in rest if (angle := _wrapping(i, series[i], *ranges[i]))]
     plain = tuple(i for i in rest if (i,) not in [angle.columns for angle in angles])
@@ -152,8 +156,7 @@ def fit_body(
 
 
 def _matching(wanted: str, channels: Sequence[str]) -> list[str]:
-    pattern = re.compile(".*".join(map(re.escape, channel_key(wanted).split("*"))))
-    if not (found := [name for name in channels if pattern.fullmatch(channel_key(name))]):
+    if not (found := [name for name in channels if matches(wanted, name)]):
         raise MocodeError(f"data.channels names {wanted!r}, and the channels are {listed(channels, 12)}.")
     return found
 
@@ -172,15 +175,14 @@ def _steps(parts: Sequence[Float[np.ndarray, " rows"]]) -> Float[np.ndarray, " s
     return np.concatenate([np.diff(x[np.isfinite(x)]) for x in parts])
 
 
-def _is_bookkeeping(parts: Sequence[Float[np.ndarray, " rows"]]) -> bool:
-    """A few whole numbers that seldom change are labels. Equal steps upwards are a clock or a counter."""
+def _is_bookkeeping(name: str, parts: Sequence[Float[np.ndarray, " rows"]]) -> bool:
+    """A few whole numbers that seldom change are labels. What only rises is a clock or a counter."""
     values, steps = _finite(parts), _steps(parts)
-    if len(steps) < 20:
+    if len(steps) < 20 or re.search(r"[\W_][xyz]$", name, re.IGNORECASE):  # someone may walk one way
         return False
     if np.mean(steps != 0) < 0.05 and (values == values.round()).all() and len(np.unique(values)) <= 64:
         return True
-    step = np.median(steps)
-    return bool(step > 0 and np.mean(np.abs(steps - step) < 0.1 * step) > 0.9 and (step == 1 or (steps >= 0).all()))
+    return bool(np.mean(steps == 1) > 0.9 or (np.mean(steps < 0) < 0.002 and np.mean(steps > 0) > 0.5))
 
 
 def _wrapping(column: int, parts: Sequence[Float[np.ndarray, " rows"]], low: float, high: float) -> Angle | None:

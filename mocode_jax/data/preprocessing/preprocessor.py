@@ -94,9 +94,14 @@ class Preprocessor:
         self._held = np.array(settings.usual or [0.0] * len(settings.features))
         self._unseen = np.inf
 
+    @property
+    def time(self) -> float | None:
+        """Of the latest row."""
+        return self._resampler.time
+
     def push(self, rows: Rows, times: Float[np.ndarray, " rows"] | None = None, rate: float | None = None) -> Frames:
         """Without `times`, rows follow the last one at `rate`."""
-        settings, last = self._settings, self._resampler.time
+        settings, last = self._settings, self.time
         if times is None:
             times = (last or 0) + (np.arange(len(rows)) + (last is not None)) / (rate or settings.row_rate)
         rows = np.where(np.isfinite(rows), rows, np.nan).astype(float)
