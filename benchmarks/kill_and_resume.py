@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 TRAIN = Path(__file__).parents[1] / "train.py"
-DEFAULTS = ["train.steps=600", "train.log_every=1", "train.checkpoint_every=10"]
+DEFAULTS = ["train.steps=1000", "train.log_every=1", "train.checkpoint_every=10"]
 
 
 def start(config, settings, workdir):

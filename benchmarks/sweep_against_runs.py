@@ -2,7 +2,8 @@
 
     python benchmarks/sweep_against_runs.py [--config NAME] [key=value ...]
 
-Each side starts with an empty compilation cache of its own. The sweep also scores its trials; the runs do not.
+Each side has a compilation cache of its own, first empty and then warm. The sweep also scores its trials and
+two baselines; the runs score nothing.
 """
 
 import argparse
@@ -33,20 +34,21 @@ def main():
     options = parser.parse_args()
     common = ["--config", options.config, "train.steps=50", "data.split=validation", *options.settings]
     with tempfile.TemporaryDirectory() as scratch:
-        runs = [
-            ["train", "--workdir", f"{scratch}/{seed}_{rate}", *common, f"seed={seed}", f"train.learning_rate={rate}"]
-            for seed, rate in product(SEEDS, RATES)
-        ]
-        sweep = [
-            "sweep",
-            "--workdir",
-            f"{scratch}/sweep",
-            *common,
-            f"seed={[*SEEDS]}",
-            f"train.learning_rate={[*RATES]}",
-        ]
-        together, apart = seconds([sweep], f"{scratch}/first"), seconds(runs, f"{scratch}/second")
-    print(f"sweep {together:.1f} s, eight runs {apart:.1f} s: {apart / together:.2f}×")
+        for cache in ("empty", "warm"):
+            runs = [
+                [
+                    "train",
+                    "--workdir",
+                    f"{scratch}/{cache}_{seed}_{rate}",
+                    f"seed={seed}",
+                    f"train.learning_rate={rate}",
+                ]
+                for seed, rate in product(SEEDS, RATES)
+            ]
+            sweep = ["sweep", "--workdir", f"{scratch}/{cache}", f"seed={[*SEEDS]}", f"train.learning_rate={[*RATES]}"]
+            together = seconds([sweep + common], f"{scratch}/first")
+            apart = seconds([run + common for run in runs], f"{scratch}/second")
+            print(f"{cache} cache: sweep {together:.1f} s, eight runs {apart:.1f} s: {apart / together:.2f}×")
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ def test_overrides_take_their_type_from_the_schema(tmp_path, monkeypatch):
         ("train.dtype=float16", "Choose from bfloat16, float32"),
         ("train.frames=1000000000", "must be at most 16,777,216"),
         ("model.heads=5", "model.width=32 must be a multiple of model.heads=5"),
-        ("data.name=hugabd", "data.name=hugabd is not possible. Choose from clips, gait, hugadb"),
+        ("data.name=hugabd", "data.name=hugabd is not possible. Choose from gait, hugadb"),
         ("model.name=mcae", "unknown key model.width with model.name=mcae"),
         ("train.steps", "Write key=value"),
     ],

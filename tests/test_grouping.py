@@ -1,12 +1,9 @@
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mocode_jax.analysis.grouping import Grouping
-from mocode_jax.configs.loading import load_config
-from mocode_jax.data.catalog import load_dataset
 from mocode_jax.evaluation.matching import matched_scores
 
 CODEBOOK = np.eye(9, dtype="f")
@@ -47,17 +44,3 @@ def test_groups_are_paired_with_labels_once_for_all_recordings():
     assert matched_scores(truths, [np.array([2, 2, 2, 0]), np.array([2, 0, 1, 1])])["accuracy"] == pytest.approx(
         500 / 7
     )
-
-
-def test_smqs_predictions_get_their_published_scores(real_data):
-    table = pd.read_csv(real_data("smq_predictions.csv"))
-    dataset = load_dataset(load_config("hugadb_small", {"data.source": real_data("hugadb.tar.xz")}))
-    runs = dict(iter(table.groupby("recording")))
-    recordings = [*dataset.train, *dataset.held_out]
-    groups = [
-        np.repeat(rows["cluster"], rows["stop"] - rows["start"]).to_numpy()
-        for rows in (runs[r.name] for r in recordings)
-    ]
-    scores = matched_scores([r.labels for r in recordings], groups)
-    expected = {"accuracy": 41.99, "edit": 36.16, "f1@10": 38.50, "f1@25": 31.54, "f1@50": 24.30}
-    assert {name: scores[name] for name in expected} == pytest.approx(expected, abs=0.006)

@@ -9,14 +9,13 @@ import pytest
 import tensorflow_datasets as tfds
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.optimize import linear_sum_assignment
 from tiny import contents, hugadb_table, hugadb_text, write_hugadb
 
 from mocode_jax import MocodeError
 from mocode_jax.configs.schema import HugadbConfig
 from mocode_jax.data.hugadb import load_hugadb
 from mocode_jax.data.hugadb_file import read_hugadb
-from mocode_jax.evaluation.scores import segmentation_scores
+from mocode_jax.evaluation.matching import matched_scores
 
 TABLE = hugadb_table(0, frames=4)
 TEXT = hugadb_text(TABLE)
@@ -163,9 +162,6 @@ def test_the_real_download_and_the_scores_of_smq_on_it(real_data):
     clusters = {name: np.zeros(len(truth), int) for name, truth in truths.items()}
     for row in csv.DictReader(real_data("smq_predictions.csv").read_text().splitlines()):
         clusters[row["recording"]][int(row["start"]) : int(row["stop"])] = int(row["cluster"])
-    overlap = np.zeros((10, 12))
-    np.add.at(overlap, (np.concatenate(list(clusters.values())), np.concatenate(list(truths.values()))), 1)
-    match = linear_sum_assignment(overlap, maximize=True)[1]
-    scores = segmentation_scores(list(truths.values()), [match[x] for x in clusters.values()])
+    scores = matched_scores(list(truths.values()), list(clusters.values()))
     del scores["macro_recall"]
     assert list(scores.values()) == pytest.approx([41.99, 36.16, 38.50, 31.54, 24.30], abs=0.005)

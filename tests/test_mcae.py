@@ -8,6 +8,7 @@ from tiny import assert_trees_close
 
 from mocode_jax.data.clips import clip_batch
 from mocode_jax.models.augmentation import two_views
+from mocode_jax.models.axis import ALONE
 from mocode_jax.models.baselines import ConvEncoder, LstmEncoder
 from mocode_jax.models.mcae import MCAE
 from mocode_jax.models.method import Variables
@@ -21,7 +22,7 @@ def setting(network, planes, count, frames):
     rng = np.random.default_rng(0)
     tracks = rng.normal(size=(2, frames, planes, count)).astype("f")
     noise = rng.uniform(-2, 2, (network.noise_size, planes, count)).astype("f")
-    return tracks, Training(jnp.ones(count, bool), noise, KEY, ())
+    return tracks, Training(jnp.ones(count, bool), noise, KEY, ALONE)
 
 
 def random_variables(shapes):

@@ -79,6 +79,7 @@ def test_each_term_trains_only_its_parts(variables):
         "loss_commitment": {"encoder"},
         "loss_codebook": {"codebook"},
         "loss_variation": {"encoder"},
+        "loss_code_position": {"encoder", "decoder"},
     }
 
 

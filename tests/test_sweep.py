@@ -72,7 +72,10 @@ def test_other_probe_settings_score_again_and_other_data_is_refused(swept, tmp_p
     copy = shutil.copytree(swept, tmp_path / "copy")
     before = {path: content for path, content in contents(copy).items() if "checkpoints" in path.parts}
     assert main(command(copy, "probe.context=2")) == 0
-    assert (copy / "results.csv").read_text() != (swept / "results.csv").read_text()
+    bases = [
+        {json.loads(file.read_text())["basis"] for file in root.glob("trials/*/outcome.json")} for root in (swept, copy)
+    ]
+    assert bases[0] < bases[1]  # the diverged trials keep theirs
     assert before.items() <= contents(copy).items()
     for file in copy.glob("trials/*/data.json"):
         file.write_text(file.read_text().replace("generated", "other"))

@@ -58,9 +58,13 @@ class Grouping(NamedTuple):
         apart = np.square(self.centres[:, None] - self.centres).sum(2) + np.diag(np.full(groups, np.inf))
         unit, scores = max(np.median(apart.min(1)), 1e-12), []
         for x, valid in series:
-            near = np.concatenate([2 * vectors(x[piece]) @ self.centres.T - norms for piece in _pieces(len(x))])
-            near = span_means(near, valid, np.arange(len(x)), _edges(self.reach))[:, 0]
-            scores.append(valid[:, None] * np.maximum((near - near.max(1, keepdims=True)) / unit, -1))
+            scores.append(np.zeros((len(x), groups), np.float32))
+            for piece in _pieces(len(x)):
+                around = slice(max(0, piece.start - self.reach), piece.stop + self.reach)
+                frames = np.flatnonzero(valid[piece]) + piece.start
+                near = 2 * vectors(x[around]) @ self.centres.T - norms
+                near = span_means(near, valid[around], frames - around.start, _edges(self.reach))[:, 0]
+                scores[-1][frames] = np.maximum((near - near.max(1, keepdims=True)) / unit, -1)
         paths = viterbi(scores, (np.eye(groups) - 1) * (self.reach / 2 + 1e-3))
         return [np.where(valid, path, -1) for path, (_, valid) in zip(paths, series, strict=True)]
 

@@ -23,7 +23,6 @@ class Outcome(msgspec.Struct, frozen=True):
     diverged: str = ""
     basis: str = ""
     """A hash of the labels and settings that it was scored with."""
-    baselines: dict[str, Scores] = msgspec.field(default_factory=dict)
 
 
 class Entry(NamedTuple):

@@ -32,7 +32,7 @@ from mocode_jax.training.workdir import Workdir
 
 log = logging.getLogger(__name__)
 
-TRAINED, UNTRAINED, RAW = "trained model", "untrained model", "raw inputs"
+ROWS = TRAINED, UNTRAINED, RAW = "trained model", "untrained model", "raw inputs"
 
 
 class Probed(NamedTuple):
@@ -56,14 +56,14 @@ def probe(workdir: Place, overrides: Overrides = None) -> Results | CrossValidat
     directory = Workdir(workdir)
     config = overridden(directory, overrides)
     if not is_cross_validated(config):
-        return probe_model(*reopen(directory, overrides))[0]
+        return _probe_model(*reopen(directory, overrides))[0]
 
     schemes, tables = {}, None
     for scheme, folds in trained_folds(directory, config).items():
         parts, steps = [], []
         for fold in folds:
             model, dataset = reopen(fold, overrides)
-            parts.append(probe_model(model, dataset)[1])
+            parts.append(_probe_model(model, dataset)[1])
             steps.append(model.step)
         evaluation = evaluate(pool([part.frames for part in parts]), pool([part.wholes for part in parts]), dataset)
         evaluation = evaluation._replace(counts={"folds": len(folds), **evaluation.counts})
@@ -77,40 +77,40 @@ def probe(workdir: Place, overrides: Overrides = None) -> Results | CrossValidat
     return results
 
 
-def probe_model(model: Model, dataset: Dataset) -> tuple[Results, Probed]:
+def _probe_model(model: Model, dataset: Dataset) -> tuple[Results, Probed]:
     log.info("%s: probing the trained model and its baselines", model.workdir.path)
-    probed = score(model, dataset, baselines=True)
+    probed = score(model, dataset)
     model.workdir.write_predictions(probed.evaluation.predictions)
     write_json(model.workdir.probe, results := _results(model.config, model.step, dataset, probed))
     return results, probed
 
 
-def score(model: Model, dataset: Dataset, *, baselines: bool) -> Probed:
-    config, models = model.config, {TRAINED: model}
+def score(model: Model, dataset: Dataset, rows: Sequence[str] = ROWS) -> Probed:
+    """With fewer than all `rows`, only the probes themselves are run."""
+    config, models = model.config, {TRAINED: model} if TRAINED in rows else {}
     if not dataset.classes and not dataset.recording_classes:
         raise MocodeError(NO_LABELS)
     if not dataset.held_out:
         raise MocodeError(f"The source has no recording of the {config.data.split} split, so nothing to score.")
-    if baselines:
+    if UNTRAINED in rows:
         start = Experiment(config, dataset, model.summary).start(config.seed)
         models[UNTRAINED] = dataclasses.replace(model, variables=start.variables)
     if not isinstance(model, FrameModel):
         embeddings: dict[str, Any] = {name: one.embed for name, one in models.items()}
-        return Probed(probe_clips(embeddings | ({RAW: model.inputs} if baselines else {}), dataset), {})
+        return Probed(probe_clips(embeddings | ({RAW: model.inputs} if RAW in rows else {}), dataset), {})
 
     remember: Any = cache if isinstance(model, CodeModel) else lambda function: function  # codes are small
     candidates = {name: _Features(remember(one.represent), one.vectors) for name, one in models.items()}  # type: ignore[attr-defined]
-    if baselines:
+    if RAW in rows:
         candidates[RAW] = _Features(lambda recording: recording.values, model.summary.inputs)
     frames, wholes = probe_frames(candidates, dataset, config.probe), probe_recordings(candidates, dataset)
-    if isinstance(model, SupervisedModel) and (own := wholes if model.method.pooled else frames):
+    if rows == ROWS and isinstance(model, SupervisedModel) and (own := wholes if model.method.pooled else frames):
         own.predictions[TRAINED]["own_head"] = [model.classify(candidates[TRAINED](r), r) for r in own.recordings]
     evaluation, usage = evaluate(frames, wholes, dataset), {}
-    if isinstance(model, CodeModel):
+    if rows == ROWS and isinstance(model, CodeModel):
         usage = code_usage([candidates[TRAINED].represent(r)[r.valid] for r in dataset.held_out], len(model.codebook))
-        if frames and baselines:
-            for name, scores in _label_free(candidates, dataset, config).items():
-                evaluation.rows.setdefault(name, Row({}, {})).scores["label_free"] = scores
+        for name, scores in (_label_free(candidates, dataset, config) if frames else {}).items():
+            evaluation.rows.setdefault(name, Row({}, {})).scores["label_free"] = scores
     return Probed(evaluation, usage, frames, wholes)
 
 

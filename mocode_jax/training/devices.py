@@ -48,11 +48,11 @@ class Devices:
                 f"Use a multiple of {count}, such as train.batch={batch + -batch % count}."
             )
 
-        def layout(groups: int) -> tuple[int, int, int]:
-            """Leave the fewest places idle; then prefer small groups, which exchange least."""
+        def layout(groups: int) -> tuple[float, int, int]:
+            """Its cost is the places that it takes, idle or not, and a tenth more for each doubling of a group."""
             waves = math.ceil(trials / groups / (stack or trials))
             stacked = math.ceil(trials / groups / waves)
-            return waves * groups * stacked, count // groups, stacked
+            return waves * groups * stacked * (1 + math.log2(count // groups) / 10), count // groups, stacked
 
         possible = (groups for groups in range(1, count + 1) if count % groups == 0 and batch % (count // groups) == 0)
         _, self.size, self.stacked = min(map(layout, possible))

@@ -46,7 +46,10 @@ class Experiment:
             else Crops(dataset.train, summary, config.train.frames, SUPERVISION.get(config.model.supervision))
         )
         self._draw = dataset.draw
-        self._start = jax.jit(lambda batch, seed: first_state(self.method.start(batch, _keys(seed)[0]), config.train))
+        self._start = jax.jit(
+            lambda batch, seed: first_state(self.method.start(batch, _keys(seed)[0]), config.train),
+            compiler_options={"xla_backend_optimization_level": 0} if jax.default_backend() == "cpu" else None,
+        )  # it runs once, so compiling it well would cost more than it saves
 
     def start(self, seed: int) -> State:
         size = min(math.ceil(START_FRAMES / self.config.train.frames), START_EXAMPLES)
