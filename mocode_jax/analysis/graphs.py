@@ -19,7 +19,9 @@ def code_graph(sequences: Iterable[Int[np.ndarray, " keyframes"]]) -> nx.DiGraph
     graph.add_nodes_from((code, {"count": count}) for code, count in sorted(counts.items()))
     transitions = Counter(pair for sequence in codes for pair in pairwise(sequence))
     graph.add_weighted_edges_from((*pair, count) for pair, count in sorted(transitions.items()))
-    places = nx.spring_layout(_springs(transitions, graph), seed=0)  # Fruchterman–Reingold
+    places = nx.spring_layout(
+        _springs(transitions, graph), iterations=80, seed=0, method="force"
+    )  # Fruchterman–Reingold
     graph.add_nodes_from((code, {"x": float(places[code][0]), "y": float(places[code][1])}) for code in list(graph))
     return graph
 
