@@ -97,7 +97,8 @@ def _header(path: Path) -> tuple[int, str, dict[str, int], list[str]] | None:
     """The header's line number and separator, the column of each role, and all the names."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(islice(file, 30), start=1):
-            for separator in SEPARATORS if len(line) < 2000 and "\0" not in line else ():
+            worded = len(line) < 2000 and "\0" not in line and re.search("[a-z]{3}", line.lower())
+            for separator in SEPARATORS if worded else ():
                 names = split_line(line, separator)
                 keys = list(enumerate(map(role_key, names)))[::-1]
                 roles = {role: i for role, pattern in ROLES.items() for i, key in keys if pattern.fullmatch(key)}
