@@ -60,7 +60,7 @@ def write_video(path, gestures, size):
     width, height = size
     with av.open(path, "w") as container:
         stream = container.add_stream("mpeg4", rate=30, width=width, height=height)
-        stream.codec_tag = "DIVX"
+        stream.codec_context.codec_tag = "DIVX"
         for gesture in gestures:
             image = np.zeros((height, width, 3), np.uint8)
             image[(gesture - 1) * height // 3 : gesture * height // 3, width // 4 : width // 2] = (250, 120, 30)

@@ -45,7 +45,7 @@ def sweep(
     mine = trials[len(trials) * share[0] // share[1] : len(trials) * (share[0] + 1) // share[1]]
     data, groups = SweepData(), dict[Any, list[Planned]]()
     finished = hosts.from_writer(np.array([data.outcome(trial) is not None for trial in mine], bool))
-    log.info("%d trials; %d for this job, of which %d are finished", len(trials), len(mine), finished.sum())
+    log.info("Trials: %d in all, %d for this job, %d of those finished", len(trials), len(mine), finished.sum())
     for trial in (trial for trial, done in zip(mine, finished, strict=True) if not done):
         groups.setdefault(shape(trial), []).append(trial)
     for group in groups.values():

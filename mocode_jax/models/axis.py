@@ -7,6 +7,7 @@ import jax
 from jaxtyping import Array
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True)
 class Axis:
     """A mapped axis, or a group within it: in a sweep, each group of devices has trials of its own.
