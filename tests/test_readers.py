@@ -219,7 +219,7 @@ Frame Time: 0.01
 
 
 def test_bvh_angles_become_positions(tmp_path):
-    table = read(tmp_path, BVH, "a.bvh")
+    table = read(tmp_path, BVH, "A.BVH")
     np.testing.assert_allclose(table.values, [[0, 5, 0, 0, 3, 0, 0, 2, 0], [1, 5, 0, 3, 5, 0, 3, 6, 0]], atol=1e-5)
     assert table.rate == pytest.approx(100)
     with pytest.raises(mc.MocodeError, match=r"b\.bvh"):

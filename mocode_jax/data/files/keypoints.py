@@ -3,6 +3,7 @@
 import io
 import pickletools
 import re
+import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -91,8 +92,9 @@ def read_bvh(path: Path, hints: Hints) -> list[Table]:
     """Joint positions by forward kinematics. Euler angles wrap, and positions do not."""
     import pybvh
 
-    with warnings.catch_warnings(action="ignore"):
-        motion = pybvh.read_bvh_file(path)
+    with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as scratch:
+        (link := Path(scratch, f"{path.stem}.bvh")).symlink_to(path)  # pybvh refuses ".BVH"
+        motion = pybvh.read_bvh_file(link)
     points = motion.node_positions().round(6).swapaxes(0, 1)
     body = _columns([node.name for node in motion.nodes], points)
     return _tables(path.stem, {"": body}, 1 / motion.frame_time, ["joint angles were turned into positions"], up=1)
