@@ -43,16 +43,16 @@ def encode(
     outputs, model = _Outputs(files, out), load(workdir)
     if isinstance(model, ClipModel):
         return outputs.each(lambda path: _embed_clips(model, path))
+    coder = _coding(model)
 
     def results(path: Path) -> Iterator[tuple[str, bytes]]:
-        for table, encoding in _encodings(model, path, rate):
+        for table, encoding in _encodings(coder, path, rate):
             more = {"keyframe": encoding.keyframes.astype(np.int8)} if keyframes else {}
             yield f"{table.name}.csv", _codes_csv(table, encoding, **more)
             for ending, attribute in [("latents", "latents")] * latents + [("means", "segment_means")] * means:
                 np.save(buffer := io.BytesIO(), getattr(encoding, attribute))
                 yield f"{table.name}.{ending}.npy", buffer.getvalue()
 
-    _coding(model)
     return outputs.each(results)
 
 
@@ -130,10 +130,10 @@ def _coding(model: Model) -> CodeModel:
     return model
 
 
-def _encodings(model: Model, path: Path, rate: float | None) -> Iterator[tuple[Table, Encoding]]:
-    coder, preprocessing = _coding(model), model.summary.preprocessing
-    for table in coder.read(path, rate):
-        encoding, notes = coder.encode(table, details=True), []
+def _encodings(model: CodeModel, path: Path, rate: float | None) -> Iterator[tuple[Table, Encoding]]:
+    preprocessing = model.summary.preprocessing
+    for table in model.read(path, rate):
+        encoding, notes = model.encode(table, details=True), []
         if table.times is None and not table.rate:
             notes.append(
                 f"it states no rate, and is taken to have the training data's {preprocessing.row_rate:g} Hz (--rate)"
@@ -143,7 +143,7 @@ def _encodings(model: Model, path: Path, rate: float | None) -> Iterator[tuple[T
             : len(table.names) - len(preprocessing.used)
         ]:
             notes.append(f"not channels of the model: {listed(spare)}")
-        columns = np.array(table.columns(preprocessing.channels, preprocessing.used))[preprocessing.used]
+        columns = table.used_columns(preprocessing.channels, preprocessing.used)
         if empty := [table.names[i] for i in columns if np.isnan(table.values[:, i]).all()]:
             notes.append(f"never present, so held at their training mean: {listed(empty)}")
         if missing := np.sum(encoding.codes < 0):

@@ -1,9 +1,11 @@
 """Training on arrays or files with one call."""
 
+import dataclasses
 import os
 import shutil
 import tempfile
 import weakref
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -58,8 +60,7 @@ def fit(
     else:
         settings["data.source"] = _store(_tables(data, clips, channels, hints), directory)
     train_settings(settings, str(config), directory)
-    model = load(directory.path)
-    return type(model)(model.config, model.summary, model.method, model.variables, model.step, directory)
+    return dataclasses.replace(load(directory.path), workdir=directory)  # a temporary one lasts as long as this object
 
 
 def _tables(data: Any, clips: bool, channels: Sequence[str] | None, hints: Hints) -> list[Table]:
@@ -96,8 +97,8 @@ def _store(tables: Sequence[Table], directory: Workdir) -> str:
     """In the work directory, where `probe` and `report` will find them. Other recordings there are never replaced."""
     if is_remote(directory.path):
         raise MocodeError("Recordings in memory need a workdir on a disk. For a bucket, give a folder of files.")
-    names = [table.name.casefold() for table in tables]
-    if wrong := [t.name for t in tables if names.count(t.name.casefold()) > 1 or "/" in t.name or t.name[:1] in "."]:
+    names = Counter(table.name.casefold() for table in tables)
+    if wrong := [t.name for t in tables if names[t.name.casefold()] > 1 or "/" in t.name or t.name[:1] in "."]:
         raise MocodeError(f"{wrong[0]!r} names two recordings, or is no file name. Give a dictionary with other names.")
     target = absolute_path(directory.recordings)
     target.parent.mkdir(parents=True, exist_ok=True)

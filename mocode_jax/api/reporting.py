@@ -88,14 +88,16 @@ def _gather(directory: Workdir, overrides: Overrides) -> _Material:
     for run in runs:
         model, dataset = reopen(run, overrides)
         steps.append(model.step)
+        probes, predictions = _probed(run, model.step)
         if isinstance(model, FrameModel):
-            studies.append(_study(model, dataset, _probed(run, model.step)[1], everything=not studies))
+            studies.append(_study(model, dataset, predictions, everything=not studies))
     notes.insert(0, f"The checkpoint of step {min(steps):,} of {model.config.train.steps:,}.")
 
     curves = [
         rows for run in runs if run.metrics.exists() and (rows := [json.loads(line) for _, line in logged_lines(run)])
     ]
-    probes, predictions = _probed(directory, min(steps))
+    if is_cross_validated(config):
+        probes, predictions = _probed(directory, min(steps))
     drawn = ({"training": curves_figure(curves)} if curves else {}) | dict(_confusions(predictions))
     tiles = snippets(studies[0]) if isinstance(model, CodeModel) else []
     if studies:

@@ -1,7 +1,7 @@
 """A sweep's trials, their data, and which of them are finished."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,12 +44,15 @@ def plan(settings: Sequence[Mapping[str, Any]], origin: str, root: epath.Path) -
         name = hashlib.sha256(repr(stated).encode()).hexdigest()[:12]
         if trials.setdefault(name, Planned(own, config, flat, Workdir(root / "trials" / name))).flat != flat:
             raise MocodeError("Trials must differ in how they train. Paths, logging and probe.* take one value each.")
-    order = list(dict.fromkeys(map(shape, trials.values())))
-    return sorted(trials.values(), key=lambda trial: order.index(shape(trial)))
+    return [trial for group in by_shape(trials.values()) for trial in group]
 
 
-def shape(trial: Planned) -> tuple[Any, ...]:
-    return tuple((key, trial.flat[key]) for key, _ in shape_of(trial.config))
+def by_shape(trials: Iterable[Planned]) -> list[list[Planned]]:
+    """The trials that can share each program, in the order in which the shapes first occur."""
+    groups: dict[tuple[Any, ...], list[Planned]] = {}
+    for trial in trials:
+        groups.setdefault(tuple((key, trial.flat[key]) for key, _ in shape_of(trial.config)), []).append(trial)
+    return list(groups.values())
 
 
 class SweepData:

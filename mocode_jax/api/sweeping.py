@@ -4,15 +4,15 @@ import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import compress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from etils import epath
 
 from mocode_jax.analysis.ranking import Ranking, rank
 from mocode_jax.api.loading import Overrides, Place
-from mocode_jax.api.sweep_plan import Planned, SweepData, plan, shape
+from mocode_jax.api.sweep_plan import Planned, SweepData, by_shape, plan
 from mocode_jax.api.sweep_scores import find_baselines, record, stored_baselines
 from mocode_jax.api.training import settle
 from mocode_jax.configs.grid import expand
@@ -43,12 +43,10 @@ def sweep(
         raise MocodeError(f"{root} holds a single run. Give the sweep another --workdir.")
     trials = plan(expand(read_settings(config, overrides)), str(config), root)
     mine = trials[len(trials) * share[0] // share[1] : len(trials) * (share[0] + 1) // share[1]]
-    data, groups = SweepData(), dict[Any, list[Planned]]()
+    data = SweepData()
     finished = hosts.from_writer(np.array([data.outcome(trial) is not None for trial in mine], bool))
     log.info("Trials: %d in all, %d for this job, %d of those finished", len(trials), len(mine), finished.sum())
-    for trial in (trial for trial, done in zip(mine, finished, strict=True) if not done):
-        groups.setdefault(shape(trial), []).append(trial)
-    for group in groups.values():
+    for group in by_shape(compress(mine, ~finished)):
         _run(group, str(config), data, stack)
     if hosts.is_writer() and share[0] == 0:
         find_baselines(trials[0], data, root)

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from mocode_jax.configs.schema import HugadbConfig
-from mocode_jax.data.hugadb_file import CHANNELS, CLASSES, RATE, read_hugadb
+from mocode_jax.data.hugadb_file import CHANNELS, CLASSES, RATE, STEM, read_hugadb
 from mocode_jax.data.prepared import SourceBuilder, completeness, prepare
 from mocode_jax.data.recording import Dataset, Recording
 from mocode_jax.data.splits import split_subjects
@@ -34,7 +34,7 @@ class Hugadb(SourceBuilder):
 
     VERSION = tfds.core.Version("1.0.0")
     MANUAL_DOWNLOAD_INSTRUCTIONS = "Download HuGaDB from github.com/romanchereshnev/HuGaDB."
-    PATTERN = re.compile(r"HuGaDB_v(?P<version>[12])_\w+_(?P<subject>\d{1,4})_\d+\.(txt|tsv|csv)", re.IGNORECASE)
+    PATTERN = re.compile(rf"{STEM}\.(txt|tsv|csv)", re.IGNORECASE)
     ARCHIVES = re.compile(r"(HuGaDB|HumanGaitDataBase).*\.(zip|tar|tar\.[gx]z|tgz)", re.IGNORECASE)
     EXAMPLE = "HuGaDB_v2_various_01_00.txt"
 

@@ -8,6 +8,7 @@ from jaxtyping import Int
 
 from mocode_jax.errors import MocodeError
 
+STEM = r"HuGaDB_v(?P<version>[12])_\w+_(?P<subject>\d{1,4})_\d+"
 RATE = 60.0
 CHANNELS = tuple(
     f"{sensor}_{place}_{axis}"

@@ -64,7 +64,7 @@ def load_own(config: RecordingsConfig | ClipsConfig, frames: int, fitted: Prepar
 
     digest = hashlib.sha256()
     for table in tables:
-        for column in np.array(table.columns(channels, used))[used]:
+        for column in table.used_columns(channels, used):
             digest.update(np.nan_to_num(table.values[:, column]).data)
     parts = [[_labelled(convert, table, row_classes, whole_classes) for table in part] for part in (train, held_out)]
     tell((r.name, "it has no values, and is left out") for part in parts for r in part if not r.valid.any())

@@ -100,6 +100,11 @@ class Table:
             raise MocodeError(f"{self} has no channel {listed(absent)}. {hint}.")
         return [found.get(channel_key(name), 0) for name in channels]
 
+    def used_columns(self, channels: Sequence[str], used: Sequence[int]) -> list[int]:
+        """The columns of only the `used` ones among `channels`."""
+        columns = self.columns(channels, used)
+        return [columns[i] for i in used]
+
     def clock(self, rate: float = 0.0) -> Float[np.ndarray, " rows"]:
         """Each row's time in seconds. `rate` serves if the table has neither times nor a rate."""
         if self.times is None and not (self.rate or rate):

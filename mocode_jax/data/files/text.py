@@ -22,9 +22,9 @@ _DEEPLABCUT = ("scorer", "individuals", "bodyparts", "coords")
 
 
 def read_text(path: Path, hints: Hints) -> list[Table]:
-    if name := re.fullmatch(r"HuGaDB_v[12]_\w+_(\d+)_\d+", path.stem, re.IGNORECASE):
+    if name := re.fullmatch(hugadb_file.STEM, path.stem, re.IGNORECASE):
         values, activities = hugadb_file.read_hugadb(path.read_bytes())
-        labels, subject = np.array(hugadb_file.CLASSES, object)[activities], {"subject": str(int(name[1]))}
+        labels, subject = np.array(hugadb_file.CLASSES, object)[activities], {"subject": str(int(name["subject"]))}
         return [
             Table(path.stem, values.astype(np.float32), hugadb_file.CHANNELS, None, hugadb_file.RATE, labels, subject)
         ]

@@ -27,7 +27,7 @@ class ClipPreprocessing(msgspec.Struct, frozen=True):
     def __call__(self, table: Table, frames: int) -> Float[np.ndarray, "frames channels"]:
         """`frames` evenly spaced moments, with gaps interpolated."""
         used = np.ravel(self.points)
-        rows = table.values[:, np.array(table.columns(self.channels, used.tolist()))[used]]
+        rows = table.values[:, table.used_columns(self.channels, used.tolist())]
         times = np.arange(len(table)) if table.times is None else np.maximum.accumulate(table.times)
         moments = np.linspace(times[0], times[-1], frames)
         clip: np.ndarray = np.full((frames, len(used)), np.nan)
