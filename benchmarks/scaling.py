@@ -11,37 +11,20 @@ import re
 from functools import partial
 
 import jax
-import numpy as np
+from stand_in import stand_in
 
 from mocode_jax.configs.loading import load_config
 from mocode_jax.configs.numbers import numbers_of
-from mocode_jax.data.nwucla import LAYOUT
-from mocode_jax.data.recording import Dataset, Recording, clip_recording
-from mocode_jax.data.summary import summarize
-from mocode_jax.data.t20 import load_t20
 from mocode_jax.training.devices import Devices
-from mocode_jax.training.experiment import Experiment
 
 CHIPS = (8, 32, 64, 256)
 BYTES = {"f32": 4, "s32": 4, "u32": 4, "bf16": 2, "pred": 1, "u8": 1, "s8": 1}
 
 
-def stand_in(config):
-    """Data of the right shape."""
-    if config.data.__struct_config__.tag == "t20":
-        return load_t20(config.data, config.train.frames)
-    rng = np.random.default_rng(0)
-    if config.data.clips:
-        return Dataset([clip_recording("", rng.normal(size=(32, 60)), LAYOUT, 30, 0)] * 2 * config.train.batch, [])
-    values = rng.normal(size=(config.train.frames, 36)).astype("f")
-    return Dataset([Recording("", values, np.ones(len(values), bool), tuple(map(str, range(36))), 60)] * 16, [])
-
-
 def count(name, batch):
     """One device's operations, the bytes that it reduces and contributes to gathers, and the number of exchanges."""
     config = load_config(name, {"train.batch": 2 * batch})
-    dataset, devices = stand_in(config), Devices(2 * batch)
-    experiment = Experiment(config, dataset, summarize(dataset))
+    experiment, devices = stand_in(config), Devices(2 * batch)
     state = experiment.start(0)
     arguments = [devices.place([state]), devices.shard([partial(experiment.batch, 0, 1)])]
     arguments += [devices.place([numbers_of(config)]), devices.place([False])]

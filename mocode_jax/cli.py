@@ -12,10 +12,12 @@ from pathlib import Path
 
 import mocode_jax
 from mocode_jax.arguments import RUNS, make_parser
+from mocode_jax.configs.extent import is_deferred
 from mocode_jax.configs.grid import expand
 from mocode_jax.configs.loading import parse_overrides, read_settings, resolve
+from mocode_jax.configs.schema import JigsawsConfig
 from mocode_jax.errors import MocodeError, Stopped
-from mocode_jax.process import allow_open_files, cache_compilations, compile_small_loops, keep_freed_memory
+from mocode_jax.process import allow_open_files, cache_compilations, compile_small_loops, keep_freed_memory, split_cores
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -61,8 +63,11 @@ def _run(options: argparse.Namespace) -> int:
 
 def _train(options: argparse.Namespace) -> None:
     settings = read_settings(options.config, parse_overrides(options.words))
-    resolve(settings, options.config)  # reports a typing mistake without the wait for JAX
+    config = resolve(settings, options.config)  # reports a typing mistake without the wait for JAX
     workdir = options.workdir or str(RUNS / Path(options.config).stem)
+    unknown = config.data.clips and is_deferred("train.batch", settings.get("train.batch"))
+    if not unknown and not _in_company(options):
+        split_cores(config.train.batch, *([config.data.video.batch] if isinstance(config.data, JigsawsConfig) else []))
     _connect(options)
     from mocode_jax.api.training import train_settings
     from mocode_jax.training.workdir import Workdir

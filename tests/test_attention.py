@@ -50,6 +50,7 @@ def check_against_dense(lead, time, window, block):
         ((2, 3), 33, 10, None),
         ((), 131, 100, None),
         ((), 9, 4, 1),
+        ((), 140, 260, None),
     ],
 )
 def test_output_and_gradients_equal_the_dense_oracle(lead, time, window, block):
@@ -81,6 +82,19 @@ def test_weights_are_indexed_by_lag():
     rebuilt = sum(weights[..., lag, None] * np.pad(v, ((lag, 0), (0, 0), (0, 0)))[:21] for lag in range(4))
     assert_trees_close(rebuilt, out)
     assert_trees_close(weights.sum(-1), np.ones((21, 2)))
+
+
+def test_gradients_flow_through_the_weights():
+    q, k, cotangent = normal(5, (9, 2, 3), (9, 2, 3), (9, 2, 4))
+
+    def by_hand(q, k):
+        past = jnp.stack([jnp.pad(k, ((lag, 0), (0, 0), (0, 0)))[:9] for lag in range(4)], axis=2)
+        return jax.nn.softmax((q[:, :, None] * past).sum(-1) / np.sqrt(3))
+
+    def ours(q, k):
+        return windowed_causal_attention(q, k, k, 4, block=2, return_weights=True)[1]
+
+    assert_trees_close(*(jax.vjp(weights, q, k)[1](cotangent) for weights in (ours, by_hand)))
 
 
 def test_history_continues_a_sequence():

@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -163,3 +164,11 @@ def test_imports_stay_light(modules, unwanted):
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert "mocode_jax" in loaded
     assert not unwanted.intersection(loaded)
+
+
+@pytest.mark.parametrize(("batch", "chosen", "expected"), [(6, "", 2), (3, "", 1), (6, "3", 3)])
+def test_cores_become_devices_if_they_divide_the_batch_and_nobody_has_said_otherwise(batch, chosen, expected):
+    code = "import os; os.sched_getaffinity = lambda _: range(4); from mocode_jax.process import split_cores; "
+    code += f"split_cores({batch}); import jax; print(jax.device_count())"
+    environment = {**os.environ, "JAX_PLATFORMS": "cpu", **({"JAX_NUM_CPU_DEVICES": chosen} if chosen else {})}
+    assert int(subprocess.check_output([sys.executable, "-c", code], env=environment)) == expected

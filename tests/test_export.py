@@ -5,7 +5,7 @@ from functools import partial
 import jax
 import pytest
 from test_sweep import CLIPS
-from tiny import GAIT
+from tiny import GAIT, MULTISCALE
 
 from mocode_jax.configs.loading import load_config
 from mocode_jax.configs.numbers import numbers_of
@@ -15,8 +15,17 @@ from mocode_jax.training.devices import Devices
 from mocode_jax.training.experiment import Experiment
 
 
-@pytest.mark.parametrize(("preset", "settings"), [("demo", GAIT), ("t20_paper", CLIPS)], ids=["motion_code", "mcae"])
-@pytest.mark.parametrize(("trials", "dtype"), [(1, "float32"), (6, "bfloat16")])
+@pytest.mark.parametrize(
+    ("preset", "settings", "trials", "dtype"),
+    [
+        ("demo", GAIT, 1, "float32"),
+        ("demo", GAIT, 6, "bfloat16"),
+        ("t20_paper", CLIPS, 1, "float32"),
+        ("t20_paper", CLIPS, 6, "bfloat16"),
+        ("demo", {**MULTISCALE, "data.seconds": 5}, 6, "bfloat16"),
+        ("t20", CLIPS, 6, "bfloat16"),
+    ],
+)
 def test_the_step_lowers_for_tpu_and_cuda(preset, settings, trials, dtype):
     config = load_config(preset, {**settings, "train.dtype": dtype})
     dataset, devices = load_dataset(config), Devices(4, trials, stack=8)

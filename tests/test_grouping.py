@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tiny import matched_scores
 
 from mocode_jax.analysis.grouping import Grouping
-from mocode_jax.evaluation.matching import matched_scores
 
 CODEBOOK = np.eye(9, dtype="f")
 

@@ -9,13 +9,12 @@ import pytest
 import tensorflow_datasets as tfds
 from hypothesis import given
 from hypothesis import strategies as st
-from tiny import contents, hugadb_table, hugadb_text, write_hugadb
+from tiny import contents, hugadb_table, hugadb_text, matched_scores, write_hugadb
 
 from mocode_jax import MocodeError
 from mocode_jax.configs.schema import HugadbConfig
 from mocode_jax.data.hugadb import load_hugadb
 from mocode_jax.data.hugadb_file import read_hugadb
-from mocode_jax.evaluation.matching import matched_scores
 
 TABLE = hugadb_table(0, frames=4)
 TEXT = hugadb_text(TABLE)

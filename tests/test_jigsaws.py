@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 from jigsaws_download import trial, write_jigsaws
-from tiny import MOTION_CODE, arguments
+from tiny import MULTISCALE, arguments
 
 import mocode_jax as mc
 from mocode_jax.cli import main
@@ -13,7 +13,7 @@ from mocode_jax.configs.loading import load_config
 from mocode_jax.data.catalog import folds, load_dataset
 from mocode_jax.data.jigsaws_files import read_kinematics, read_meta, read_transcription
 
-SMALL = {**MOTION_CODE, "train.steps": 4, "model.restriction.enabled": False}
+SMALL = {**MULTISCALE, "train.steps": 4}
 
 
 @pytest.fixture(scope="module")

@@ -8,6 +8,8 @@ import numpy as np
 
 from mocode_jax.configs.numbers import numbers_of
 from mocode_jax.data.hugadb_file import CHANNELS
+from mocode_jax.evaluation.matching import matched_labels
+from mocode_jax.evaluation.scores import segmentation_scores
 
 MOTION_CODE = {
     "model.width": 8,
@@ -27,7 +29,14 @@ MOTION_CODE = {
     "train.checkpoint_every": 4,
     "probe.context": 10,
 }
+MULTISCALE = {key: value for key, value in MOTION_CODE.items() if "restriction" not in key} | {
+    "model.name": "multiscale"
+}
 GAIT = {**MOTION_CODE, "data.subjects": 4, "data.recordings": 2, "data.seconds": 5}
+
+
+def matched_scores(truths, groups):
+    return segmentation_scores(truths, matched_labels(truths, groups))
 
 
 def arguments(settings):

@@ -19,10 +19,12 @@ from mocode_jax.errors import MocodeError
 from mocode_jax.evaluation.answers import Answers, evaluate, pool
 from mocode_jax.evaluation.clip_probe import probe_clips
 from mocode_jax.evaluation.frame_probe import probe_frames
-from mocode_jax.evaluation.matching import matched_scores
+from mocode_jax.evaluation.matching import matched_labels
 from mocode_jax.evaluation.recording_probe import probe_recordings
-from mocode_jax.evaluation.results import NO_LABELS, CrossValidation, Evaluation, Results, Row
+from mocode_jax.evaluation.results import NO_LABELS, CrossValidation, Evaluation, Results, Row, Scores
+from mocode_jax.evaluation.scores import segmentation_scores
 from mocode_jax.evaluation.usage import code_usage
+from mocode_jax.models.multiscale import Multiscale
 from mocode_jax.trained.codes import CodeModel
 from mocode_jax.trained.frames import FrameModel, SupervisedModel
 from mocode_jax.trained.model import Model
@@ -33,6 +35,8 @@ from mocode_jax.training.workdir import Workdir
 log = logging.getLogger(__name__)
 
 ROWS = TRAINED, UNTRAINED, RAW = "trained model", "untrained model", "raw inputs"
+ENGINEERED = "engineered inputs"
+"""Goes with the raw inputs, for a model that does not take them as they are."""
 
 
 class Probed(NamedTuple):
@@ -97,43 +101,68 @@ def score(model: Model, dataset: Dataset, rows: Sequence[str] = ROWS) -> Probed:
         models[UNTRAINED] = dataclasses.replace(model, variables=start.variables)
     if not isinstance(model, FrameModel):
         embeddings: dict[str, Any] = {name: one.embed for name, one in models.items()}
-        return Probed(probe_clips(embeddings | ({RAW: model.inputs} if RAW in rows else {}), dataset), {})
+        if RAW in rows:
+            embeddings[RAW] = model.inputs
+            if model.method.canonical:
+                embeddings[ENGINEERED] = lambda clips: np.array(model.method.engineered(model.inputs(clips)))
+        return Probed(probe_clips(embeddings, dataset), {})
 
     remember: Any = cache if isinstance(model, CodeModel) else lambda function: function  # codes are small
     candidates = {name: _Features(remember(one.represent), one.vectors) for name, one in models.items()}  # type: ignore[attr-defined]
     if RAW in rows:
         candidates[RAW] = _Features(lambda recording: recording.values, model.summary.inputs)
+        if isinstance(method := model.method, Multiscale):
+            described = cache(
+                lambda recording: method.engineered(model.summary.inputs(recording.values), recording.valid)
+            )
+            candidates[ENGINEERED] = _Features(described, np.asarray)
     frames, wholes = probe_frames(candidates, dataset, config.probe), probe_recordings(candidates, dataset)
     if rows == ROWS and isinstance(model, SupervisedModel) and (own := wholes if model.method.pooled else frames):
         own.predictions[TRAINED]["own_head"] = [model.classify(candidates[TRAINED](r), r) for r in own.recordings]
     evaluation, usage = evaluate(frames, wholes, dataset), {}
     if rows == ROWS and isinstance(model, CodeModel):
-        usage = code_usage([candidates[TRAINED].represent(r)[r.valid] for r in dataset.held_out], len(model.codebook))
-        for name, scores in (_label_free(candidates, dataset, config) if frames else {}).items():
-            evaluation.rows.setdefault(name, Row({}, {})).scores["label_free"] = scores
+        codes = [r.by_row(candidates[TRAINED].represent(r))[r.by_row(r.valid)] for r in dataset.held_out]
+        usage = code_usage(codes, len(model.codebook))
+        for name, scores in (
+            _label_free(candidates, dataset, config) if frames and config.data.labelled == 1 else {}
+        ).items():
+            evaluation.rows.setdefault(name, Row({}, {})).scores.update(scores)
     return Probed(evaluation, usage, frames, wholes)
 
 
-def _label_free(candidates: Mapping[str, _Features], dataset: Dataset, config: Config) -> dict[str, dict[str, float]]:
-    """Groups are fitted to the training recordings, as `segment` fits them, and scored on all recordings."""
+def _label_free(candidates: Mapping[str, _Features], dataset: Dataset, config: Config) -> dict[str, dict[str, Scores]]:
+    """Groups are fitted to the training recordings, as `segment` fits them, and scored on all recordings.
+
+    The held-out ones are also scored apart, under the same pairing of groups with labels.
+    """
     everything = [*dataset.train, *dataset.held_out]
-    truths = [recording.frame_labels for recording in everything]
+    truths = [recording.truth for recording in everything]
     groups = config.probe.groups or min(len(np.setdiff1d(np.concatenate(truths), [UNLABELLED])), MAX_GROUPS)
     reach, found = math.ceil(config.probe.seconds * everything[0].rate), dict[str, Sequence[np.ndarray]]()
     for name, features in candidates.items():
         vectors = features.vectors
         series = [(features.represent(recording), recording.valid) for recording in everything]
         try:
-            found[name] = Grouping.fit(series[: len(dataset.train)], vectors, groups, reach)(series, vectors)
+            paths = Grouping.fit(series[: len(dataset.train)], vectors, groups, reach)(series, vectors)
+            found[name] = [recording.by_row(path) for recording, path in zip(everything, paths, strict=True)]
         except MocodeError as error:
             log.warning("No label-free score for the %s. %s", name, error)
     found["one group"] = [np.zeros(len(truth), int) for truth in truths]
-    return {name: matched_scores(truths, own) for name, own in found.items()}
+    parts = {"label_free": slice(None), "label_free_held_out": slice(len(dataset.train), None)}
+    matched = {name: matched_labels(truths, own) for name, own in found.items()}
+    return {
+        name: {output: segmentation_scores(truths[part], own[part]) for output, part in parts.items()}
+        for name, own in matched.items()
+    }
 
 
 def _results(config: Config, step: int, dataset: Dataset, probed: Probed) -> Results:
     (rows, counts, predictions), published = probed.evaluation, {name: dict(x) for name, x in dataset.published.items()}
-    chosen = {key: value for key, value in flatten(config).items() if key.startswith(("data.source", "probe."))}
+    chosen = {
+        key: value
+        for key, value in flatten(config).items()
+        if key.startswith(("data.source", "data.labelled", "probe."))
+    }
     free = "Label-free groups are scored on the training recordings too." * any(
         "label_free" in row.scores for row in rows.values()
     )

@@ -40,7 +40,9 @@ def plan(settings: Sequence[Mapping[str, Any]], origin: str, root: epath.Path) -
         if is_cross_validated(config):
             raise MocodeError("A sweep takes one fold at a time. Add data.fold=repetition-1, or a list of folds.")
         flat = flatten(config) | {key: value for key, value in own.items() if is_deferred(key, value)}
-        stated = {key: flat[key] for key in sorted(flat) if not key.startswith(FREE_KEYS)}
+        names = {key: value for key, value in flat.items() if key.endswith(".name")}
+        usual = flatten(resolve(names, origin)).items() - names.items()  # left out, so that new settings rename nothing
+        stated = {key: value for key, value in sorted(flat.items() - usual) if not key.startswith(FREE_KEYS)}
         name = hashlib.sha256(repr(stated).encode()).hexdigest()[:12]
         if trials.setdefault(name, Planned(own, config, flat, Workdir(root / "trials" / name))).flat != flat:
             raise MocodeError("Trials must differ in how they train. Paths, logging and probe.* take one value each.")

@@ -4,7 +4,14 @@ import math
 import re
 from typing import Any, NamedTuple
 
-IN_SECONDS = ("model.encoder_window", "model.decoder_window", "model.kernel", "train.frames", "probe.context")
+IN_SECONDS = (
+    "model.encoder_window",
+    "model.decoder_window",
+    "model.kernel",
+    "model.scale",
+    "train.frames",
+    "probe.context",
+)
 AUTOMATIC = ("model.codes", "train.steps", "train.batch")
 _SECONDS = re.compile(r"(\d+\.?\d*|\.\d+) ?s", re.IGNORECASE)
 

@@ -8,7 +8,18 @@ from msgspec.structs import replace
 from mocode_jax.configs.loading import flatten
 from mocode_jax.configs.schema import Config
 
-NUMBER_KEYS = ("seed", "train.learning_rate", "train.clip", "model.loss.", "model.restriction.coverage")
+NUMBER_KEYS = (
+    "seed",
+    "train.learning_rate",
+    "train.clip",
+    "model.loss.",
+    "model.restriction.coverage",
+    "model.disturbance.",
+    "model.noise",
+    "model.warp.shear",
+    "model.warp.crop",
+    "model.warp.reverse",
+)
 Numbers = Mapping[str, Any]
 
 

@@ -10,6 +10,7 @@ Layers = Annotated[int, Meta(ge=1, le=128)]
 Window = Annotated[int, Meta(ge=1, le=8192)]
 Positive = Annotated[float, Meta(gt=0, le=1e30)]
 Weight = Annotated[float, Meta(ge=0, le=1e30)]
+Share = Annotated[float, Meta(ge=0, le=1)]
 
 MAX_BATCH_FRAMES = 2**24
 """Counts of frames are summed in float32, which is exact up to here."""
@@ -26,6 +27,7 @@ class DataSection(Section, frozen=True, kw_only=True, tag_field="name"):
     clips: ClassVar[bool] = False
     """Whether an example is a whole clip, not a crop of a long recording."""
     split: Literal["test", "validation"] = "test"
+    labelled: Annotated[float, Meta(gt=0, le=1)] = 1.0
 
 
 class DownloadSection(DataSection, frozen=True):
@@ -41,6 +43,7 @@ class GaitConfig(DataSection, frozen=True, tag="gait"):
 
 class HugadbConfig(DownloadSection, frozen=True, tag="hugadb"):
     version: Literal["newest", "1", "2"] = "newest"
+    resample: Annotated[float, Meta(ge=0, le=60)] = 0.0
 
 
 class VideoConfig(Section, frozen=True):
@@ -142,12 +145,35 @@ class TransformerSection(ModelSection, frozen=True):
             raise ValueError(f"model.width={self.width} must be a multiple of model.heads={self.heads}")
 
 
-class MotionCodeConfig(TransformerSection, frozen=True, tag="motion_code"):
+class CodeSection(TransformerSection, frozen=True):
     codes: Annotated[int, Meta(ge=2, le=65_536)] = 512
     codebook_start: Literal["data", "uniform"] = "data"
     revive_after: Annotated[int, Meta(ge=0, le=1_000_000_000)] = 100
+
+
+class MotionCodeConfig(CodeSection, frozen=True, tag="motion_code"):
     loss: LossConfig = LossConfig()
     restriction: RestrictionConfig = RestrictionConfig()
+
+
+class MultiscaleLossConfig(Section, frozen=True):
+    features: Weight = 1.0
+    position: Weight = 0.1
+    similarity: Weight = 0.3
+    commitment: Weight = 1.0
+    codebook: Weight = 1.0
+    variation: Weight = 0.3
+
+
+class DisturbanceConfig(Section, frozen=True):
+    gain: Annotated[float, Meta(ge=0, le=5)] = 0.5
+    offset: Weight = 0.3
+
+
+class MultiscaleConfig(CodeSection, frozen=True, tag="multiscale"):
+    scale: Window = 8
+    loss: MultiscaleLossConfig = MultiscaleLossConfig()
+    disturbance: DisturbanceConfig = DisturbanceConfig()
 
 
 class VaeLossConfig(Section, frozen=True):
@@ -178,13 +204,24 @@ class McaeLossConfig(Section, frozen=True):
     track_contrast: Weight = 0.0
 
 
+class WarpConfig(Section, frozen=True):
+    enabled: bool = False
+    shear: Share = 0.3
+    crop: Share = 0.0
+    reverse: Share = 0.0
+
+
 class McaeConfig(ModelSection, frozen=True, tag="mcae"):
     clips: ClassVar[bool] = True
     snippet_length: Annotated[int, Meta(ge=2, le=256)] = 8
     snippet_capsules: Annotated[int, Meta(ge=1, le=1024)] = 8
     segment_capsules: Annotated[int, Meta(ge=1, le=4096)] = 80
     pose_limit: Positive = 1.5
+    segment_encoder: Literal["lstm", "pooled"] = "lstm"
+    canonical: bool = False
+    noise: Weight = 2.0
     loss: McaeLossConfig = McaeLossConfig()
+    warp: WarpConfig = WarpConfig()
 
 
 class LstmConfig(ModelSection, frozen=True, tag="lstm"):
@@ -233,9 +270,9 @@ class Config(Section, frozen=True, kw_only=True):
         | RecordingsConfig
         | ClipsConfig
     )
-    model: MotionCodeConfig | VaeConfig | TcnConfig | SkillConfig | McaeConfig | LstmConfig | ConvConfig = (
-        MotionCodeConfig()
-    )
+    model: (
+        MotionCodeConfig | MultiscaleConfig | VaeConfig | TcnConfig | SkillConfig | McaeConfig | LstmConfig | ConvConfig
+    ) = MotionCodeConfig()
     train: TrainConfig = TrainConfig()
     probe: ProbeConfig = ProbeConfig()
 

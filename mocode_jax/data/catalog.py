@@ -1,8 +1,11 @@
 """From a config to recordings. Loaders are imported late, because only some need TFDS or pandas."""
 
+from dataclasses import replace
+
 from mocode_jax.configs import schema
 from mocode_jax.data.gait import load_gait
 from mocode_jax.data.recording import Dataset
+from mocode_jax.data.splits import with_few_labels
 from mocode_jax.data.summary import Preparation
 from mocode_jax.data.t20 import load_t20
 from mocode_jax.errors import MocodeError
@@ -16,7 +19,8 @@ def load_dataset(config: schema.Config, fitted: Preparation | None = None, *, sc
             f"With data.split={config.data.split}, the source has nothing to train on. "
             "Point data.source at the whole dataset."
         )
-    return dataset
+    share = config.data.labelled
+    return replace(dataset, train=with_few_labels(dataset.train, share)) if share < 1 else dataset
 
 
 def is_cross_validated(config: schema.Config) -> bool:

@@ -21,7 +21,8 @@ class Crops:
         frames: int,
         labels: Callable[[Recording], Int[np.ndarray, " time"]] | None = None,
     ) -> None:
-        """`labels` is for the supervised baselines."""
+        """`labels` is for the supervised baselines, which learn nothing from a recording that has none."""
+        recordings = [r for r in recordings if not labels or (labels(r) != UNLABELLED).any()]
         self._labels = [labels(recording) for recording in recordings] if labels else None
         self._recordings, self._summary, self._groups = recordings, summary, group_indices(recordings)
         self._frames = frames

@@ -1,17 +1,22 @@
 """HuGaDB: its TFDS builder and its protocol."""
 
+import dataclasses
 import logging
 import re
 from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
+from msgspec.structs import replace
 
 from mocode_jax.configs.schema import HugadbConfig
 from mocode_jax.data.hugadb_file import CHANNELS, CLASSES, RATE, STEM, read_hugadb
 from mocode_jax.data.prepared import SourceBuilder, completeness, prepare
+from mocode_jax.data.preprocessing.preprocessor import Preprocessing
 from mocode_jax.data.recording import Dataset, Recording
 from mocode_jax.data.splits import split_subjects
+from mocode_jax.data.summary import Preparation
+from mocode_jax.data.table import Table
 from mocode_jax.errors import MocodeError
 
 log = logging.getLogger(__name__)
@@ -58,19 +63,17 @@ def load_hugadb(config: HugadbConfig) -> Dataset:
         raise MocodeError(f"{config.source} holds no file of version {version}. Leave data.version unset.")
     if len(versions) > 1:  # they share recordings, so they are never mixed
         log.info("The source holds both versions of HuGaDB; using version %d (data.version)", version)
-    recordings = [
-        Recording(
-            name=example["name"].decode(),
-            values=example["values"].astype(np.float32),
-            valid=np.ones(len(example["values"]), bool),
-            channels=CHANNELS,
-            rate=RATE,
-            labels=example["labels"],
-            attributes={"subject": int(example["subject"])},
-        )
-        for example in examples
-        if example["version"] == version
-    ]
+    slower = replace(Preprocessing.plain(CHANNELS, RATE, ()), rate=config.resample) if config.resample else None
+    recordings = [_recording(example, slower) for example in examples if example["version"] == version]
     train, held_out = split_subjects(recordings, config.split, TEST_SUBJECTS, VALIDATION_SUBJECTS)
     note = completeness(config.source, len(recordings), 364) if version == 2 else "This is version 1. "
-    return Dataset(train, held_out, CLASSES, PUBLISHED, note + CAVEAT)
+    return Dataset(train, held_out, CLASSES, PUBLISHED, note + CAVEAT, preparation=Preparation(slower))
+
+
+def _recording(example: dict[str, Any], slower: Preprocessing | None) -> Recording:
+    name, values = example["name"].decode(), example["values"].astype(np.float32)
+    if slower:
+        recording = slower(Table(name, values, CHANNELS, rate=RATE))
+    else:
+        recording = Recording(name, values, np.ones(len(values), bool), CHANNELS, RATE)
+    return dataclasses.replace(recording.labelled(example["labels"]), attributes={"subject": int(example["subject"])})

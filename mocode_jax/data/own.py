@@ -169,13 +169,13 @@ def _classes(labels: Iterable[Iterable[str]]) -> tuple[str, ...]:
 def _labelled(
     convert: Callable[[Table], Recording], table: Table, row_classes: Sequence[str], whole_classes: Sequence[str]
 ) -> Recording:
-    recording, labels = convert(table), None
+    recording = convert(table)
     if table.labels is not None:
         number = {"": UNLABELLED} | {name: i for i, name in enumerate(row_classes)}
-        labels = np.array([number[name] for name in recording.by_frame(table.labels)], np.int32)
+        recording = recording.labelled(np.array([number[name] for name in table.labels], np.int32))
     label = whole_classes.index(table.attributes["label"]) if table.attributes.get("label") else UNLABELLED
     subject = {key: value for key, value in table.attributes.items() if key == "subject"}
-    return replace(recording, labels=labels, label=label, attributes=subject)
+    return replace(recording, label=label, attributes=subject)
 
 
 def _labelled_whole(table: Table) -> Table:

@@ -1,7 +1,7 @@
 """The types that every source of data yields."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -51,6 +51,8 @@ class Recording:
     layout: Layout | None = None
     frame_of_row: Int[np.ndarray, " rows"] | None = None
     """Where it was resampled from a table: the frame of each of the table's rows."""
+    row_labels: Int[np.ndarray, " rows"] | None = None
+    """Likewise: the label of each row. Scores are at the source's own rate."""
 
     def __post_init__(self) -> None:
         if self.values.ndim != 2 or self.values.shape[1] != len(self.channels):
@@ -76,6 +78,15 @@ class Recording:
     def frame_labels(self) -> Int[np.ndarray, " time"]:
         """The labels that count: those of valid frames."""
         return np.where(self.valid, UNLABELLED if self.labels is None else self.labels, UNLABELLED)
+
+    @property
+    def truth(self) -> Int[np.ndarray, " rows"]:
+        """The same for each row of the source."""
+        labels = self.by_row(self.frame_labels)
+        return labels if self.row_labels is None else np.where(self.by_row(self.valid), self.row_labels, UNLABELLED)
+
+    def labelled(self, rows: Int[np.ndarray, " rows"]) -> "Recording":
+        return replace(self, labels=self.by_frame(rows), row_labels=None if self.frame_of_row is None else rows)
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,15 @@
 """Dividing recordings into those that are learned from and those that are scored."""
 
+import math
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import msgspec
 import numpy as np
 from jaxtyping import Int
 
-from mocode_jax.data.recording import Recording
+from mocode_jax.data.recording import UNLABELLED, Recording
 from mocode_jax.data.table import Table
 
 GROUPS_WITHOUT_SUBJECTS = 16
@@ -22,6 +24,24 @@ def split_subjects(
     held = test if split == "test" else validation
     train = [r for r in recordings if r.attributes["subject"] not in {*test, *held}]
     return train, [r for r in recordings if r.attributes["subject"] in held]
+
+
+def with_few_labels(recordings: Sequence[Recording], share: float) -> list[Recording]:
+    """Only `share` of the labelled recordings keep their labels: a fixed random choice that starts with each class."""
+    classes = [
+        {(kind, x) for kind, own in enumerate((np.unique(r.frame_labels), [r.label])) for x in own if x != UNLABELLED}
+        for r in recordings
+    ]
+    order = [i for i in np.random.default_rng(0).permutation(len(recordings)).tolist() if classes[i]]
+    covering, seen = [], set[tuple[int, int]]()
+    for i in order:
+        if classes[i] - seen:
+            covering.append(i)
+            seen |= classes[i]
+    kept = set(list(dict.fromkeys(covering + order))[: math.ceil(share * len(order))])
+    return [
+        r if i in kept else replace(r, labels=None, row_labels=None, label=UNLABELLED) for i, r in enumerate(recordings)
+    ]
 
 
 def group_indices(recordings: Sequence[Recording]) -> Int[np.ndarray, " recordings"]:

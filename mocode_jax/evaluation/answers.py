@@ -15,7 +15,7 @@ WHOLE = "whole_recordings"
 
 
 class Answers(NamedTuple):
-    """One task. Each recording has a label for every frame, or an array of one label for the whole."""
+    """One task. Each recording has a label for every row, or an array of one label for the whole."""
 
     recordings: list[Recording]
     truths: list[Labels]
@@ -53,7 +53,7 @@ def evaluate(frames: Answers | None, wholes: Answers | None, dataset: Dataset) -
             rows[name] = Row(scores, frames.settings.get(name, {}))
         names = np.array([*dataset.classes, ""], object)  # `UNLABELLED` indexes the last
         for recording, truth, answer in zip(frames.recordings, frames.truths, frames.final, strict=True):
-            truth, answer = (names[recording.by_row(x)] for x in (truth, answer))
+            truth, answer = names[truth], names[answer]
             tables[recording.name] = table_csv(frame=range(len(truth)), label=truth, prediction=answer)
         counts = {"recordings": len(frames.truths), "frames": sum(map(len, frames.truths))}
     if wholes:

@@ -30,7 +30,7 @@ class Predictions(NamedTuple):
 
 
 def probe_frames(candidates: Mapping[str, Features], dataset: Dataset, config: ProbeConfig) -> Answers | None:
-    """Each kind of features' labels for the held-out frames; None if either split has no labelled frame."""
+    """Each kind of features' labels for the held-out rows; None if either split has no labelled frame."""
     train, scored = (
         [r for r in part if (r.frame_labels != UNLABELLED).any()] for part in (dataset.train, dataset.held_out)
     )
@@ -39,10 +39,10 @@ def probe_frames(candidates: Mapping[str, Features], dataset: Dataset, config: P
     predictions, settings = {}, {}
     for name, features in candidates.items():
         probe = FrameProbe(features, train, config)
-        per_frame, decoded = probe.predict(scored)
+        per_frame, decoded = ([r.by_row(x) for r, x in zip(scored, own, strict=True)] for own in probe.predict(scored))
         predictions[name] = {"decoded": decoded, "per_frame": per_frame}
         settings[name] = {"penalty": probe.penalty, "evidence": probe.evidence}
-    return Answers(scored, [recording.frame_labels for recording in scored], predictions, settings)
+    return Answers(scored, [recording.truth for recording in scored], predictions, settings)
 
 
 class FrameProbe:

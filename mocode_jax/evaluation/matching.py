@@ -6,10 +6,10 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from mocode_jax.data.recording import UNLABELLED
-from mocode_jax.evaluation.scores import Labels, segmentation_scores
+from mocode_jax.evaluation.scores import Labels
 
 
-def matched_scores(truths: Sequence[Labels], groups: Sequence[Labels]) -> dict[str, float]:
+def matched_labels(truths: Sequence[Labels], groups: Sequence[Labels]) -> list[Labels]:
     """Groups are paired with labels once, over all recordings. One that is left over is always wrong."""
     truth, group = np.concatenate(truths).astype(int), np.concatenate(groups)
     known, classes, count = truth != UNLABELLED, truth.max() + 1, group.max() + 1
@@ -17,4 +17,4 @@ def matched_scores(truths: Sequence[Labels], groups: Sequence[Labels]) -> dict[s
     paired, label = linear_sum_assignment(shared, maximize=True)
     labels = classes + np.arange(count)
     labels[paired] = label
-    return segmentation_scores(truths, [labels[x] for x in groups])
+    return [labels[x] for x in groups]

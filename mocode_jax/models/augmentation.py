@@ -1,5 +1,7 @@
 """Random views of a clip, made on the device."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
@@ -55,3 +57,29 @@ def smooth(clip: Clip) -> Clip:
     """The mean of three frames, with the ends repeated."""
     padded = jnp.concatenate([clip[:1], clip, clip[-1:]])
     return (padded[:-2] + clip + padded[2:]) / 3
+
+
+class Warp(NamedTuple):
+    """Views that distort space and time a little. All three changes apply to every view.
+
+    Attributes:
+        shear: Each entry of the identity matrix moves by up to this much.
+        crop: Up to this share of the clip is cut from its ends, and the rest is stretched to full length.
+        reverse: The chance that time runs backwards.
+    """
+
+    shear: float
+    crop: float
+    reverse: float
+
+    def views(self, clip: Clip, key: PRNGKeyArray) -> Float[Array, "2 frames bodies joints axes"]:
+        frames, axes = len(clip), clip.shape[-1]
+
+        def view(draws: Float[Array, " 3+axes*axes"]) -> Clip:
+            cut, along = self.crop * draws[0], jnp.linspace(0, 1, frames)
+            times = (cut * draws[1] + (1 - cut) * jnp.where(draws[2] < self.reverse, 1 - along, along)) * (frames - 1)
+            between = jnp.maximum(1 - jnp.abs(times[:, None] - jnp.arange(frames)[None]), 0)
+            matrix = jnp.eye(axes) + self.shear * (2 * draws[3:].reshape(axes, axes) - 1)
+            return jnp.einsum("st,tbja,ac->sbjc", between, clip, matrix)
+
+        return jax.vmap(view)(jax.random.uniform(key, (2, 3 + axes * axes)))

@@ -2,6 +2,7 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
@@ -9,7 +10,15 @@ from mocode_jax.models.layers import EPSILON, Dense
 from mocode_jax.models.transformer import Attended, History, Transformer
 
 
-class Encoder(nn.Module):
+class Stack(nn.Module):
+    @nn.nowrap
+    def no_history(self, width: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The keys and values before a recording."""
+        empty = np.zeros((self.window - 1, self.heads, width // self.heads), self.dtype)
+        return [(empty, empty)] * self.layers
+
+
+class Encoder(Stack):
     """Frames to latents. The defaults are the paper's."""
 
     width: int = 256
@@ -31,7 +40,7 @@ class Encoder(nn.Module):
         return stack._replace(outputs=nn.LayerNorm(EPSILON, name="norm")(stack.outputs.astype(jnp.float32)))
 
 
-class Decoder(nn.Module):
+class Decoder(Stack):
     """Code vectors, or segment means, to frames. The defaults are the paper's."""
 
     outputs: int

@@ -1,7 +1,6 @@
 """What MotionCode and its continuous counterpart share: reconstruction errors, and use on whole recordings."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, cast
@@ -14,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int, Scalar
 from mocode_jax.batch import Batch
 from mocode_jax.models.autoencoder import Decoder, Encoder
 from mocode_jax.models.axis import Axis
-from mocode_jax.models.chunks import CHUNK, causal_chunks
+from mocode_jax.models.chunks import CHUNK, causal_chunks, joined
 from mocode_jax.models.method import Tree, Variables, global_mean
 from mocode_jax.models.transformer import Attended, History
 from mocode_jax.ops import attention_rollout, received_weights, strongest_lags
@@ -48,17 +47,17 @@ class CausalAutoencoder(ABC):
         self, variables: Variables, inputs: Float[np.ndarray, "time channels"], valid: Bool[np.ndarray, " time"]
     ) -> np.ndarray:
         chunks = causal_chunks(partial(self.encode_chunk, variables), self.no_history(self.encoder), inputs, valid)
-        return _joined(chunks, len(inputs))
+        return joined(chunks, len(inputs))
 
     def latents(
         self, variables: Variables, inputs: Float[np.ndarray, "time channels"], valid: Bool[np.ndarray, " time"]
     ) -> Float[np.ndarray, "time width"]:
         chunks = causal_chunks(partial(self._latents_chunk, variables), self.no_history(self.encoder), inputs, valid)
-        return _joined(chunks, len(inputs))
+        return joined(chunks, len(inputs))
 
     def decode(self, variables: Variables, representation: np.ndarray) -> Float[np.ndarray, "time outputs"]:
         chunks = causal_chunks(partial(self._decode_chunk, variables), self.no_history(self.decoder), representation)
-        return _joined(chunks, len(representation))
+        return joined(chunks, len(representation))
 
     def rollout(self, variables: Variables, representation: np.ndarray, valid: Bool[np.ndarray, " time"]) -> Rollout:
         past, time = self.decoder.window - 1, len(valid)
@@ -69,12 +68,11 @@ class CausalAutoencoder(ABC):
         for i, (lag, weights) in enumerate(chunks):
             lags.append(lag)
             received[i * CHUNK : (i + 1) * CHUNK + reach] += weights
-        return Rollout(_joined(lags, time), received[reach : reach + time])
+        return Rollout(joined(lags, time), received[reach : reach + time])
 
-    def no_history(self, stack: Encoder | Decoder) -> list[History]:
-        """The keys and values before a recording."""
-        empty: Any = np.zeros((stack.window - 1, stack.heads, self.encoder.width // stack.heads), stack.dtype)
-        return [(empty, empty)] * stack.layers
+    def no_history(self, stack: Encoder | Decoder) -> list[Any]:
+        """What a stack remembers before a recording."""
+        return stack.no_history(self.encoder.width)
 
     @partial(jax.jit, static_argnums=0)
     def encode_chunk(
@@ -119,8 +117,8 @@ class CausalAutoencoder(ABC):
         return (strongest_lags(band), received_weights(band)), (decoded.history, products)
 
 
-def apply(module: Encoder | Decoder, params: Tree, *arguments: Any) -> Attended:
-    return cast(Attended, module.apply({"params": params}, *arguments))
+def apply(module: Encoder | Decoder, params: Tree, *arguments: Any, method: str | None = None) -> Attended:
+    return cast(Attended, module.apply({"params": params}, *arguments, method=method))
 
 
 def over_frames(values: Float[Array, "batch time width"], batch: Batch, axis: Axis) -> Scalar:
@@ -143,7 +141,3 @@ def velocity_error(decoded: Float[Array, "batch time outputs"], batch: Batch, ax
 
 def _residual(decoded: Float[Array, "batch time outputs"], batch: Batch) -> Float[Array, "batch time outputs"]:
     return decoded - jnp.where(batch.valid[..., None], batch.inputs if batch.targets is None else batch.targets, 0)
-
-
-def _joined(chunks: Iterable[np.ndarray], time: int) -> np.ndarray:
-    return np.concatenate(list(chunks))[:time]

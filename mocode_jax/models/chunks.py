@@ -1,6 +1,6 @@
 """Running a network over a long recording, with one compiled shape and a fixed amount of memory."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import jax
@@ -21,6 +21,10 @@ def causal_chunks(step: Callable[..., tuple[Any, Any]], carry: Any, *arrays: np.
     yield from jax.device_get(pending)
 
 
+def joined(chunks: Iterable[np.ndarray], time: int) -> np.ndarray:
+    return np.concatenate(list(chunks))[:time]
+
+
 def overlapping_chunks(
     network: Callable[..., Any],
     inputs: Float[np.ndarray, "time channels"],
@@ -35,7 +39,7 @@ def overlapping_chunks(
             padded(x[first : start + size + margin], first - start + margin, size + 2 * margin) for x in (inputs, valid)
         )
         parts.append(np.asarray(network(*chunk))[margin : margin + size])
-    return np.concatenate(parts)[: len(inputs)]
+    return joined(parts, len(inputs))
 
 
 def padded(x: np.ndarray, before: int, length: int) -> np.ndarray:

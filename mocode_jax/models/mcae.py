@@ -61,6 +61,24 @@ class SegmentEncoder(nn.Module):
         return jnp.split(numbers.swapaxes(0, 1).reshape(7 * self.capsules, -1), 7)
 
 
+class PooledSegmentEncoder(nn.Module):
+    """Ours. Presences read the mean and maximum over snippets, so they say what happens and not when."""
+
+    capsules: int
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "width snippets planes tracks"], training: Training | None
+    ) -> list[Float[Array, "capsules batch"]]:
+        each = relu(BatchNorm(name="norm")(Linear(2 * HIDDEN, use_bias=False, name="each")(x), training))
+        # The gradient of `max` divides by the count of entries that equal it. XLA may round those anew, and find none.
+        pooled = jnp.concatenate([each.mean(1), functools.reduce(jnp.maximum, jnp.unstack(each, axis=1))])
+        logits = BatchNorm(name="presence_norm")(Linear(self.capsules, False, name="presence")(pooled), training)
+        ordered = relu(Linear(2 * HIDDEN, name="ordered")(x.reshape(len(x) * x.shape[1], -1)))
+        numbers = jnp.concatenate([logits.reshape(self.capsules, -1), Linear(6 * self.capsules, name="pose")(ordered)])
+        return jnp.split(numbers.astype(jnp.float32), 7)
+
+
 class MCAE(nn.Module):
     """Snippet capsules explain short pieces of a track; segment capsules explain the snippet capsules.
 
@@ -73,10 +91,16 @@ class MCAE(nn.Module):
     segment_capsules: int = 80
     pose_limit: float = 1.5
     dtype: DTypeLike = jnp.float32
+    pooled: bool = False
 
     @property
     def snippets(self) -> int:
         return self.frames // self.snippet_length
+
+    @property
+    def origin(self) -> float:
+        """Where contrast measures angles from. Pooled presences are normalised, and so lie around a half."""
+        return 0.5 * self.pooled
 
     @property
     def noise_size(self) -> int:
@@ -84,7 +108,7 @@ class MCAE(nn.Module):
 
     def setup(self) -> None:
         self.snippet_encoder = SnippetEncoder(self.snippet_capsules)
-        self.segment_encoder = SegmentEncoder(self.segment_capsules)
+        self.segment_encoder = (PooledSegmentEncoder if self.pooled else SegmentEncoder)(self.segment_capsules)
         self.templates = self.param("templates", _strokes, self.snippet_capsules, self.snippet_length)
         shape = (5 * self.snippet_capsules * self.snippets, self.segment_capsules)
         self.parts = self.param("parts", uniform((6 / (self.snippets + 7)) ** 0.5), shape)
@@ -108,7 +132,10 @@ class MCAE(nn.Module):
 
         described, templates = [snippet_presence, *snippet_pose], jax.lax.stop_gradient(self.templates)
         sequence = jnp.concatenate(described).reshape(-1, self.snippets, size).astype(self.dtype)
-        logits, *numbers = self.segment_encoder(sequence, templates.ravel())
+        if isinstance(self.segment_encoder, PooledSegmentEncoder):
+            logits, *numbers = self.segment_encoder(sequence.reshape(-1, self.snippets, *batch), training)
+        else:
+            logits, *numbers = self.segment_encoder(sequence, templates.ravel())
         presence, pose = nn.sigmoid(logits + segment_noise), bound_pose(Pose(*numbers))
         predicted_pose, predicted_presence = self._predict_snippets(pose, presence, training)
         from_segments = decode_snippets(templates, predicted_pose, predicted_presence)

@@ -31,6 +31,8 @@ class Seen(NamedTuple):
     latents: Float[Array, "batch time width"]
     codes: Int[Array, "batch time"]
     """Unrestricted, as inference would assign them."""
+    batch: Batch
+    """The frames that they are of."""
 
 
 @dataclass(frozen=True)
@@ -60,25 +62,22 @@ class MotionCode(CausalAutoencoder):
         both = jnp.stack([vectors, segment_means(latents, codes, valid)])
         from_codes, from_means = apply(self.decoder, params["decoder"], both).outputs
 
-        chosen, frozen = params["codebook"][codes], jax.lax.stop_gradient
         terms = {
             "position": position_error(from_means, batch, axis),  # Eq. 4
             "velocity": velocity_error(from_codes, batch, axis),  # Eq. 5
-            "commitment": over_frames(jnp.square(latents - frozen(chosen)), batch, axis),  # Eq. 7
-            "codebook": over_frames(jnp.square(chosen - frozen(latents)), batch, axis),  # Eq. 7
-            "variation": over_pairs(total_variation(vectors), batch, axis),  # Eq. 8
+            **latent_terms(latents, vectors, params["codebook"][codes], batch, axis),
             "code_position": position_error(from_codes, batch, axis),
         }
         loss, metrics = weigh(terms, self.weights._asdict())
-        seen = Seen(latents, codes if allowed is None else nearest_codes(latents, params["codebook"]))
+        seen = Seen(latents, codes if allowed is None else nearest_codes(latents, params["codebook"]), batch)
         return loss, (metrics, seen)
 
     def maintain(
         self, variables: Variables, seen: Seen, batch: Batch, key: PRNGKeyArray, axis: Axis = ALONE
     ) -> tuple[Variables, Metrics]:
-        params, valid = variables.params, jnp.asarray(batch.valid)
+        params, valid = variables.params, jnp.asarray(seen.batch.valid)
         vectors, statistics, metrics = self.codebook.maintain(
-            params["codebook"], variables.statistics, seen.latents, seen.codes, batch, key, axis
+            params["codebook"], variables.statistics, seen.latents, seen.codes, seen.batch, key, axis
         )
         frames, runs = axis.sum((valid.sum(), (run_starts(seen.codes, valid) & valid).sum()))
         return Variables({**params, "codebook": vectors}, statistics), {**metrics, "run_length": frames / runs}
@@ -88,3 +87,19 @@ class MotionCode(CausalAutoencoder):
 
     def vectors(self, params: Tree, representation: Any) -> Any:
         return params["codebook"][representation]
+
+
+def latent_terms(
+    latents: Float[Array, "batch time width"],
+    vectors: Float[Array, "batch time width"],
+    chosen: Float[Array, "batch time width"],
+    batch: Batch,
+    axis: Axis,
+) -> Metrics:
+    """`vectors` and `chosen` are equal, but the gradient of one goes to the latents and of the other to the codes."""
+    frozen = jax.lax.stop_gradient
+    return {
+        "commitment": over_frames(jnp.square(latents - frozen(chosen)), batch, axis),  # Eq. 7
+        "codebook": over_frames(jnp.square(chosen - frozen(latents)), batch, axis),  # Eq. 7
+        "variation": over_pairs(total_variation(vectors), batch, axis),  # Eq. 8
+    }

@@ -11,8 +11,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, Scalar
 
 from mocode_jax.batch import Batch
-from mocode_jax.models.augmentation import two_views
+from mocode_jax.models.augmentation import Warp, two_views
 from mocode_jax.models.axis import ALONE, Axis
+from mocode_jax.models.canonical import canonical
 from mocode_jax.models.method import Metrics, Tree, Variables, global_mean, weigh
 from mocode_jax.models.tracks import Training, uniform
 from mocode_jax.ops.products import matmul
@@ -29,15 +30,22 @@ class TwoViews:
         network: `MCAE` or a baseline: tracks to features and to losses per track.
         layout: The bodies, joints and axes that a clip's channels stand for. An absent body is NaN.
         weights: Of the network's losses, of `contrast` between clips, and of `track_contrast` if it is wanted.
+        warp: Makes the views, in place of the paper's operations.
+        canonical: Whether clips are first put in their own frame, for which a skeleton's `torso` is of use.
+        noise: The bound of the noise on the capsules' logits.
     """
 
     network: Any
     layout: tuple[int, int, int]
     weights: Mapping[str, float] = field(compare=False)
+    warp: Warp | None = field(default=None, compare=False)
+    canonical: bool = False
+    torso: tuple[int, int, int, int] | None = None
+    noise: float = field(default=2.0, compare=False)
 
     def start(self, batch: Batch, key: PRNGKeyArray) -> Variables:
         clips, present = self._bodies(batch.inputs)
-        tracks = project(clips[None])
+        tracks = self.tracks(clips[None])
         noise = jnp.zeros((self.network.noise_size, *tracks.shape[2:]))
         state = self.network.init(key, tracks, Training(self._per_track(present, views=1), noise, key, ALONE))
         return Variables(state["params"], state.get("statistics", {}))
@@ -48,14 +56,18 @@ class TwoViews:
         """Losses are averaged over the present tracks and summed over planes."""
         (clips, present), (bodies, joints, axes) = self._bodies(batch.inputs), self.layout
         views_key, noise_key, shared_key = jax.random.split(key, 3)
-        tracks = project(two_views(clips, jnp.asarray(batch.place), len(clips) * axis.size, views_key))
+        if self.warp:
+            tracks = self.tracks(jax.vmap(self.warp.views, out_axes=1)(clips, batch.example_keys(views_key)))
+        else:
+            tracks = self.tracks(two_views(clips, jnp.asarray(batch.place), len(clips) * axis.size, views_key))
         shape = (self.network.noise_size, len(PLANES[axes]), 2 * bodies * joints)
-        noise = jax.vmap(lambda key: uniform(2)(key, shape), out_axes=-1)(batch.example_keys(noise_key))
+        noise = jax.vmap(lambda key: uniform(self.noise)(key, shape), out_axes=-1)(batch.example_keys(noise_key))
         counted = self._per_track(present, views=2)
         training = Training(counted, noise.reshape(shape[0], *tracks.shape[2:]), shared_key, axis)
         (features, losses), state = self.network.apply(variables._asdict(), tracks, training, mutable="statistics")
 
         terms = {name: global_mean(loss.sum(0), counted, axis) for name, loss in losses.items()}
+        features -= self.network.origin
         first, second = self._pool(features, present)
         terms["contrast"] = contrast(first, second, present.any(0), axis)
         if "track_contrast" in self.weights:
@@ -75,8 +87,19 @@ class TwoViews:
     ) -> Float[Array, "batch features"]:
         """Features with no noise or augmentation: joined over planes and joints, averaged over bodies."""
         clips, present = self._bodies(inputs)
-        features, _ = self.network.apply(variables._asdict(), project(clips[None]), None)
+        features, _ = self.network.apply(variables._asdict(), self.tracks(clips[None]), None)
         return self._pool(features, present)[0].T
+
+    @partial(jax.jit, static_argnums=0)
+    def engineered(self, inputs: Float[Array | np.ndarray, "batch frames channels"]) -> Float[Array, "batch features"]:
+        """Clips in their own frame: a baseline for `canonical`."""
+        return canonical(self._bodies(inputs)[0], self.torso).reshape(len(inputs), -1)
+
+    def tracks(
+        self, clips: Float[Array, "views batch frames bodies joints axes"]
+    ) -> Float[Array, "2 frames planes tracks"]:
+        """What the network is given."""
+        return project(canonical(clips, self.torso) if self.canonical else clips)
 
     def _bodies(
         self, inputs: Float[Array | np.ndarray, "batch frames channels"]

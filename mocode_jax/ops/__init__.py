@@ -2,6 +2,7 @@
 
 from mocode_jax.ops.attention import sinusoids, windowed_causal_attention
 from mocode_jax.ops.capsules import Pose, bound_pose, decode_segments, decode_snippets, similarity_pose
+from mocode_jax.ops.filters import leaky_sums
 from mocode_jax.ops.quantization import Quantized, nearest_codes, quantize, straight_through
 from mocode_jax.ops.rollout import attention_rollout, received_weights, strongest_lags
 from mocode_jax.ops.segments import run_starts, segment_means, total_variation
@@ -13,6 +14,7 @@ __all__ = [
     "bound_pose",
     "decode_segments",
     "decode_snippets",
+    "leaky_sums",
     "nearest_codes",
     "quantize",
     "received_weights",

@@ -1,5 +1,6 @@
 """Causal attention over a sliding window, in time and memory linear in length."""
 
+import math
 from functools import partial
 from typing import Any, Literal, overload
 
@@ -7,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+
+from mocode_jax.ops.products import matmul, transposed
 
 
 @overload
@@ -54,79 +57,83 @@ def windowed_causal_attention(
     if window < 1 or (block is not None and block < 1):
         raise ValueError(f"window and block must be at least 1, got {window} and {block}")
     *lead, time, heads, dim = q.shape
-    if lag_keys is None:
-        lag_keys = jnp.zeros((window, heads, dim), q.dtype)
-    if lag_keys.shape != (window, heads, dim):
+    if lag_keys is not None and lag_keys.shape != (window, heads, dim):
         raise ValueError(f"expected lag_keys of shape {(window, heads, dim)}, got {lag_keys.shape}")
     before = [(*lead, window - 1, *x.shape[-2:]) for x in (k, v)]
     history = history or (jnp.zeros(before[0], k.dtype), jnp.zeros(before[1], v.dtype))
     if [x.shape for x in history] != before:
         raise ValueError(f"expected history of shapes {before}, got {[x.shape for x in history]}")
 
+    fastest = 16 if window <= 32 else 32 if window <= 256 else 128  # as measured on a CPU
+    block = block or max(1, min(time, fastest))
+    blocks, span = -(-time // block), block + window - 1
     k, v = (jnp.concatenate(pair, axis=-3) for pair in zip(history, (k, v), strict=True))
-    attend = partial(_attend_sequence, block=block or max(1, min(time, 32 if window > 32 else 16)))
-    for _ in lead:
-        attend = jax.vmap(attend, in_axes=(0, 0, 0, None))
-    # Heads go outermost: all sequences of a head then meet its lag keys in one matrix product.
-    out, weights = jax.vmap(attend, in_axes=-2, out_axes=-2)(q * dim**-0.5, k, v, lag_keys)
-    return (out, weights) if return_weights else out
+    q, k, v = (_unfold(x, blocks, block, size) for x, size in ((q * dim**-0.5, block), (k, span), (v, span)))
+    out, weights = jax.vmap(_attend_block)(q, k, v, _band(q, window, lag_keys))
+
+    def fold(x: Float[Array, "windows block size"]) -> Float[Array, "*batch time heads size"]:
+        return jnp.moveaxis(x.reshape(heads, *lead, blocks * block, x.shape[-1])[..., :time, :], 0, -2)
+
+    if not return_weights:
+        return fold(out)
+    by_lag = jnp.pad(weights.reshape(-1, block * span), ((0, 0), (0, block))).reshape(-1, block, span + 1)
+    return fold(out), fold(by_lag[..., window - 1 :: -1])
 
 
-def _attend_sequence(
-    q: Float[Array, "time dim"],
-    k: Float[Array, "frames dim"],
-    v: Float[Array, "frames out"],
-    lag_keys: Float[Array, "window dim"],
-    block: int,
-) -> tuple[Float[Array, "time out"], Float[Array, "time window"]]:
-    """One head of one sequence. `k` and `v` begin with the history."""
-    time, window = len(q), len(lag_keys)
-    blocks = -(-time // block)
-    q = jnp.pad(q, ((0, blocks * block - time), (0, 0)))
-    lag_logits = q @ lag_keys[::-1].T
-    out, weights = jax.vmap(_attend_block)(
-        q.reshape(blocks, block, q.shape[1]),
-        _unfold(k, blocks, block, block + window - 1),
-        _unfold(v, blocks, block, block + window - 1),
-        lag_logits.reshape(blocks, block, window),
-    )
-    return out.reshape(-1, v.shape[1])[:time], weights.reshape(-1, window)[:time, ::-1]
+def _unfold(
+    x: Float[Array, "*batch frames heads dim"], blocks: int, block: int, span: int
+) -> Float[Array, "windows span dim"]:
+    """Windows of `span` frames, `block` apart, by head and then by sequence. Slices need no scatter in the gradient."""
+    pieces, (*lead, frames, heads, dim) = -(-span // block), x.shape
+    x = jnp.moveaxis(x, -2, 0).reshape(heads * math.prod(lead), frames, dim)
+    length = blocks + pieces - 1
+    x = jnp.pad(x, ((0, 0), (0, length * block - frames), (0, 0))).reshape(len(x), length, block, dim)
+    return jnp.concatenate([x[:, i : i + blocks, : span - i * block] for i in range(pieces)], 2).reshape(-1, span, dim)
 
 
-def _unfold(x: Float[Array, "frames dim"], blocks: int, block: int, span: int) -> Float[Array, "blocks span dim"]:
-    """Windows of `span` frames, `block` apart. Built from slices, whose gradient needs no scatter."""
-    pieces = -(-span // block)
-    x = jnp.pad(x, ((0, (blocks + pieces - 1) * block - len(x)), (0, 0))).reshape(-1, block, x.shape[1])
-    return jnp.concatenate([x[i : i + blocks, : span - i * block] for i in range(pieces)], axis=1)
+def _band(
+    q: Float[Array, "windows block dim"], window: int, lag_keys: Float[Array, "window heads dim"] | None
+) -> Float[Array, "windows block span"]:
+    """What is added to the logits: each lag's term on the causal band, and −∞ off it."""
+    windows, block, dim = q.shape
+    span = block + window - 1
+    lag = np.arange(block)[:, None] + window - 1 - np.arange(span)
+    band = jnp.broadcast_to(np.where((lag >= 0) & (lag < window), 0, -np.inf).astype("f"), (windows, block, span))
+    if lag_keys is None:
+        return band
+    oldest_first = jnp.pad(lag_keys[::-1].transpose(1, 2, 0).astype(q.dtype), ((0, 0), (0, 0), (0, block)))
+    rows = jax.vmap(matmul)(q.reshape(len(oldest_first), -1, dim), oldest_first)
+    # Rows of length span + 1, read back at length span, each shift one place to the right.
+    return band + rows.reshape(windows, block * (span + 1))[:, : block * span].reshape(band.shape)
 
 
+@jax.custom_vjp
 def _attend_block(
     q: Float[Array, "block dim"],
     k: Float[Array, "span dim"],
     v: Float[Array, "span out"],
-    lag_logits: Float[Array, "block window"],
-) -> tuple[Float[Array, "block out"], Float[Array, "block window"]]:
-    """Dense attention inside one window. Columns of `lag_logits` and of the weights run oldest first."""
-    (block, window), span = lag_logits.shape, len(k)
-    # Rows of length span + 1, read back at length span, each shift one place to the right.
-    # That lays the lag logits on the causal band and −∞ everywhere else.
-    band = jnp.pad(lag_logits.astype(jnp.float32), ((0, 0), (0, block)), constant_values=-jnp.inf)
-    band = band.ravel()[: block * span].reshape(block, span)
-    weights = _softmax(jnp.matmul(q, k.T, preferred_element_type=jnp.float32) + band)
-    by_lag = jnp.pad(weights.ravel(), (0, block)).reshape(block, span + 1)[:, :window]
-    return weights.astype(v.dtype) @ v, by_lag
+    bias: Float[Array, "block span"],
+) -> tuple[Float[Array, "block out"], Float[Array, "block span"]]:
+    """Dense attention inside one window, and its weights. The gradient keeps only those."""
+    weights = jax.nn.softmax(jnp.matmul(q, k.T, preferred_element_type=jnp.float32) + bias)
+    return weights.astype(v.dtype) @ v, weights
 
 
-@jax.custom_jvp
-def _softmax(logits: Array) -> Array:
-    """A softmax whose derivative keeps only its output in memory."""
-    return jax.nn.softmax(logits)
+def _block_forward(q: Array, k: Array, v: Array, bias: Array) -> tuple[tuple[Array, Array], tuple[Array, ...]]:
+    out, weights = _attend_block(q, k, v, bias)
+    return (out, weights), (q, k, v, weights)
 
 
-@_softmax.defjvp
-def _softmax_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    weights, (tangent,) = _softmax(*primals), tangents
-    return weights, weights * (tangent - (weights * tangent).sum(-1, keepdims=True))
+def _block_backward(saved: tuple[Array, ...], gradients: tuple[Array, Array]) -> tuple[Array, ...]:
+    (q, k, v, weights), (to_out, to_weights) = saved, gradients
+    to_weights += jnp.matmul(to_out, v.T, preferred_element_type=jnp.float32)
+    to_bias = weights * (to_weights - (weights * to_weights).sum(-1, keepdims=True))
+    to_logits = to_bias.astype(q.dtype)
+    to_q, to_k = to_logits @ k, transposed(to_logits) @ q
+    return to_q.astype(q.dtype), to_k.astype(k.dtype), transposed(weights.astype(v.dtype)) @ to_out, to_bias
+
+
+_attend_block.defvjp(_block_forward, _block_backward)
 
 
 def sinusoids(length: int, width: int) -> Float[np.ndarray, "length width"]:

@@ -1,25 +1,29 @@
-"""A matrix product with a faster gradient."""
+"""Matrix products with faster gradients."""
 
 import jax
 from jaxtyping import Array, Float
 
 
+def transposed(x: Float[Array, "rows columns"]) -> Float[Array, "columns rows"]:
+    """`x.T`. On a CPU it is written out, because XLA's product with a transposed left operand is slow there."""
+    return _written_out(x.T)
+
+
+def _written_out(x: Array) -> Array:
+    return jax.lax.platform_dependent(x, cpu=jax.lax.optimization_barrier, default=lambda x: x)
+
+
 @jax.custom_vjp
 def matmul(x: Float[Array, "frames width"], kernel: Float[Array, "width out"]) -> Float[Array, "frames out"]:
-    """`x @ kernel`. On a CPU its gradient avoids XLA's slow product with a transposed left operand."""
+    """`x @ kernel`. Its gradient transposes the narrower of the two tall operands."""
     return x @ kernel
 
 
 def _matmul_backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
-    def transpose_narrower_first(x: Array, gradient: Array) -> Array:
-        barrier = jax.lax.optimization_barrier  # keeps XLA from folding the transposes back in
-        if x.shape[1] <= gradient.shape[1]:
-            return barrier(x.T) @ gradient
-        return barrier(barrier(gradient.T) @ x).T
-
     x, kernel = saved
-    to_kernel = jax.lax.platform_dependent(x, gradient, cpu=transpose_narrower_first, default=lambda x, g: x.T @ g)
-    return gradient @ kernel.T, to_kernel
+    if x.shape[1] <= gradient.shape[1]:
+        return gradient @ kernel.T, transposed(x) @ gradient
+    return gradient @ kernel.T, _written_out(transposed(gradient) @ x).T
 
 
 matmul.defvjp(lambda x, kernel: (x @ kernel, (x, kernel)), _matmul_backward)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from mocode_jax.analysis.equivariance import ShiftResponse, explain, shift_response
 from mocode_jax.models.method import Variables
-from mocode_jax.models.two_views import TwoViews, project
+from mocode_jax.models.two_views import TwoViews
 
 COLUMNS = 10
 MAX_TRACKS = 200
@@ -20,7 +20,7 @@ def capsule_figures(
     method: TwoViews, variables: Variables, clips: Float[np.ndarray, "clips frames channels"]
 ) -> dict[str, Figure]:
     """Figures by name. `clips` are as `model.inputs` gives them; of skeletons, the liveliest tracks are shown."""
-    tracks = np.asarray(project(jnp.reshape(clips, (1, *clips.shape[:2], *method.layout)))).reshape(
+    tracks = np.asarray(method.tracks(jnp.reshape(clips, (1, *clips.shape[:2], *method.layout)))).reshape(
         2, clips.shape[1], -1
     )
     liveliness = np.nan_to_num(tracks.std(1).sum(0), nan=-1)

@@ -68,9 +68,10 @@ class SupervisedModel(FrameModel):
     """A baseline that was trained on labels."""
 
     def classify(self, features: Float[np.ndarray, "time width"], recording: Recording) -> Int[np.ndarray, " labels"]:
-        """By its own head: an index into `summary.classes` for each frame, or one for the whole recording."""
+        """By its own head: an index into `summary.classes` for each row, or one for the whole recording."""
         features = features[recording.valid].mean(0, keepdims=True) if self.method.pooled else features
-        return self.method.logits(jax.device_get(self.variables), features).argmax(1)
+        labels = self.method.logits(jax.device_get(self.variables), features).argmax(1)
+        return labels if self.method.pooled else recording.by_row(labels)
 
 
 def per_row(recording: Recording, values: np.ndarray, missing: float = np.nan) -> np.ndarray:

@@ -1,0 +1,70 @@
+"""Describing each frame at three time scales, so that a faint, slow change stands out beside loud, fast ones."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from mocode_jax.models.autoencoder import Encoder
+from mocode_jax.models.transformer import Attended
+from mocode_jax.ops import leaky_sums
+
+Memory = tuple[Float[Array, "*batch 4 channels+1"], Float[Array, "*batch channels+1"]]
+"""The running sums, and the last frame. The extra channel says whether a frame is valid."""
+
+
+def describe(
+    inputs: Float[Array, "*batch time channels"],
+    valid: Bool[Array, "*batch time"],
+    scale: int,
+    memory: Memory | None = None,
+) -> tuple[Float[Array, "*batch time 3*channels+1"], Memory]:
+    """Causal features of standardised channels. Means forget over `scale` frames, a quarter of that, or four times.
+
+    A channel's *activity* is its mean absolute change, and the *overall* activity is their geometric mean.
+    The features are each channel's deviation from its mean, in units of its own activity; that mean; its
+    drift from the slow mean, in units of the overall activity; and the logarithm of the overall activity.
+    """
+    frames = jnp.moveaxis(jnp.concatenate([inputs, jnp.ones_like(inputs[..., :1])], -1), -2, 0)
+    frames = jnp.where(jnp.moveaxis(valid, -1, 0)[..., None], frames, 0)
+    sums, last = memory or (jnp.zeros((*frames.shape[1:-1], 4, frames.shape[-1])), jnp.zeros(frames.shape[1:]))
+    before = jnp.concatenate([last[None], frames[:-1]])
+    changes = (jnp.abs(frames - before) * before[..., -1:] * frames[..., -1:]).at[..., -1].set(frames[..., -1])
+
+    decay = jnp.exp(-1 / (scale * jnp.array([0.25, 1, 4, 1]))).reshape(*[1] * (sums.ndim - 2), 4, 1)
+    sums = leaky_sums(jnp.stack([frames, frames, frames, changes], -2), decay, jnp.asarray(sums))
+    fast, mean, slow, activity = jnp.moveaxis(sums[..., :-1] / jnp.maximum(sums[..., -1:], 1e-12), -2, 0)
+    overall = jnp.log(activity + 1e-3).mean(-1, keepdims=True)
+    deviation, drift = (frames[..., :-1] - mean) / (activity + 0.05) / 2, (fast - slow) * jnp.exp(-overall) / 4
+    features = [deviation, 2 * mean, drift / jnp.sqrt(1 + jnp.abs(drift) / 2), overall + 3]
+    return jnp.moveaxis(jnp.concatenate(features, -1), 0, -2), (sums[-1], frames[-1])
+
+
+def salience(channels: int) -> Float[np.ndarray, " 3*channels+1"]:
+    """What each feature is multiplied by before distances are taken. No kind gains from having more channels."""
+    return np.sqrt(np.r_[np.repeat([2, 0.5, 2], channels) / channels, 1 / 9]).astype(np.float32)
+
+
+class ScaledEncoder(Encoder):
+    """An encoder of `describe`'s features. Its history begins with their memory."""
+
+    channels: int = 1
+    scale: int = 8
+
+    def __call__(
+        self,
+        inputs: Float[Array, "*batch time channels"],
+        valid: Bool[Array, "*batch time"],
+        history: list[tuple[Array, Array]] | None = None,
+    ) -> Attended:
+        features, memory = describe(inputs, valid, self.scale, history[0] if history else None)
+        encoded = self.of_features(features, valid, history[1:] if history else None)
+        return encoded._replace(history=[memory, *encoded.history])
+
+    def of_features(self, *arguments: object) -> Attended:
+        return super().__call__(*arguments)  # type: ignore[arg-type]
+
+    @nn.nowrap
+    def no_history(self, width: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        memory = np.zeros((4, self.channels + 1), np.float32), np.zeros(self.channels + 1, np.float32)
+        return [memory, *super().no_history(width)]

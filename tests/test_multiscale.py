@@ -1,0 +1,132 @@
+import json
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import log_softmax, softmax
+from tiny import assert_trees_close, hugadb_table, stepper, write_hugadb
+
+import mocode_jax as mc
+from mocode_jax.configs.loading import load_config
+from mocode_jax.data.recording import UNLABELLED, Dataset, Recording
+from mocode_jax.data.splits import with_few_labels
+from mocode_jax.data.summary import summarize
+from mocode_jax.models.multiscale import similarity
+from mocode_jax.models.scales import describe
+from mocode_jax.training.devices import Devices
+from mocode_jax.training.experiment import Experiment
+
+SMALL = {"model.width": 8, "model.encoder_layers": 1, "model.encoder_window": 3, "model.codes": 16, "model.scale": 4}
+SMALL |= {"model.revive_after": 1, "train.steps": 4, "train.batch": 4, "train.frames": 32, "probe.context": 3}
+described = jax.jit(describe, static_argnums=2)
+
+
+def written_out(x, valid, scale):
+    """Every mean as an explicit weighted average over the past."""
+    x, rows = np.where(valid[:, None], x, 0), []
+    changes = np.abs(np.diff(x, axis=0, prepend=0)) * (valid & np.r_[False, valid[:-1]])[:, None]
+    for t in np.flatnonzero(valid):
+        fast, mean, slow, activity = (
+            np.average(y[: t + 1], 0, np.exp((np.arange(t + 1) - t) / (scale * share)) * valid[: t + 1])
+            for y, share in ((x, 0.25), (x, 1), (x, 4), (changes, 1))
+        )
+        overall = np.prod(activity + 1e-3) ** (1 / x.shape[1])
+        drift = (fast - slow) / overall / 4
+        drift /= np.sqrt(1 + abs(drift) / 2)
+        rows.append(np.r_[(x[t] - mean) / (activity + 0.05) / 2, 2 * mean, drift, np.log(overall) + 3])
+    return np.array(rows)
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 1000))
+def test_features_equal_explicit_averages_however_the_frames_arrive(seed):
+    rng = np.random.default_rng(seed)
+    x, valid = rng.normal(size=(40, 3)).astype("f"), rng.random(40) < 0.8
+    x[~valid] = np.nan
+    first, memory = described(x[:20], valid[:20], 4, None)
+    second, _ = described(x[20:], valid[20:], 4, memory)
+    features = np.concatenate([first, second])
+    assert np.isfinite(features).all()
+    assert_trees_close(features[valid], written_out(x, valid, 4), 1e-3)
+
+
+def test_a_faint_slow_push_stands_out_in_stillness_and_not_in_motion():
+    time, noise = np.arange(200), np.random.default_rng(0).normal(size=(200, 6))
+    push = np.outer(time >= 180, [0.1, 0, 0, 0, 0, 0])
+
+    def effect(size):
+        drifts = [described((size * noise + x).astype("f"), time >= 0, 8, None)[0][190, 12] for x in (push, 0)]
+        return drifts[0] - drifts[1]
+
+    assert effect(0.005) > 1
+    assert abs(effect(1.0)) < 0.05
+
+
+def test_similarity_is_a_cross_entropy_over_the_valid_frames():
+    rng, valid = np.random.default_rng(0), np.array([1, 1, 0, 1, 1, 0], bool)
+    first, second, features = rng.normal(size=(3, 6, 4)).astype("f") / 3
+    a, b = (x[valid] / np.linalg.norm(x[valid], axis=1, keepdims=True) for x in (first, second))
+    wanted = softmax(-np.square(features[valid][:, None] - features[valid]).sum(2) / 0.3, axis=1)
+    expected = -(wanted * log_softmax(a @ b.T / 0.2, axis=1)).sum(1).mean()
+    assert similarity(first, second, features, valid) == pytest.approx(expected, rel=1e-5)
+
+
+def test_four_devices_equal_one_with_gaps_short_recordings_and_targets():
+    rng, recordings = np.random.default_rng(0), []
+    for length in (5, 20, 70):
+        x = rng.normal(size=(length, 5)).astype("f")
+        recordings.append(Recording("", x[:, :3], rng.random(length) < 0.9, tuple("abc"), 15, targets=x[:, 3:]))
+    dataset, results = Dataset(recordings, []), []
+    experiment = Experiment(load_config("hugadb", SMALL), dataset, summarize(dataset))
+    for devices in (Devices(4, devices=jax.devices()[:1]), Devices(4)):
+        step, state = stepper(experiment, devices), devices.place([experiment.start(0)])
+        for number in (1, 2):
+            state, metrics = step(state, number)
+        results.append((metrics, devices.fetch(state)[0].variables.params["codebook"]))
+    assert np.isfinite(results[0][0]["loss"])
+    assert_trees_close(*results, 1e-3)
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    root = tmp_path_factory.mktemp("multiscale")
+    return mc.train("hugadb", root / "run", {**SMALL, "data.source": write_hugadb(root / "files")})
+
+
+def test_every_row_gets_a_causal_code_which_a_stream_repeats_and_which_decodes(model):
+    x = hugadb_table(0, 4500)[:, :36]  # more than one chunk of frames
+    codes, stream = model.encode(x), model.stream()
+    assert codes.shape == (4500,)
+    assert len(set(codes)) > 1
+    np.testing.assert_array_equal(model.encode(x[:1001]), codes[:1001])
+    streamed = np.concatenate([stream.push(part) for part in np.split(x, [1, 2, 7, 300])])
+    assert np.mean(streamed == codes) > 0.995
+    assert model.decode(codes).shape == x.shape
+
+
+def test_scores_are_at_the_full_rate_and_beside_the_engineered_inputs(model):
+    results = mc.probe(model.workdir.path)
+    table = pd.read_csv(model.workdir.predictions / "HuGaDB_v2_various_01_00.csv")
+    assert table["label"].tolist() == ["walking"] * 26 + ["up by elevator"] * 27  # 26 is within a frame of four rows
+    accuracy = results.features["trained model"].scores["decoded"]["accuracy"]
+    assert accuracy == pytest.approx(100 * np.mean(table["label"] == table["prediction"]))
+    assert {"untrained model", "raw inputs", "engineered inputs"} < set(results.features)
+    assert results.usage["run_length"] >= 53 / 14
+
+
+def test_a_probe_can_be_given_fewer_labels_after_training(model):
+    results = mc.probe(model.workdir.path, {"data.labelled": 0.5})
+    assert json.loads(model.workdir.probe.read_text())["settings"]["data.labelled"] == 0.5
+    assert "label_free" not in results.features["trained model"].scores
+
+
+def test_few_labels_are_the_share_asked_for_and_include_the_rare_class():
+    def recording(label):
+        return Recording("", np.zeros((3, 1)), np.ones(3, bool), ("x",), 1, labels=np.full(3, label))
+
+    kept = with_few_labels([recording(label) for label in [0] * 39 + [1] + [UNLABELLED] * 20], 0.05)
+    assert len(kept) == 60
+    assert sorted(r.labels[0] for r in kept if r.labels is not None) == [0, 1]
