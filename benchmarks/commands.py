@@ -46,6 +46,7 @@ def commands(root, count):
     source, run = root / "files", ("--workdir", root / "run")
     files = write_recordings(source, count)
     train = MOCODE, "train", "--config", "hugadb_small", f"data.source={source}"
+    train += "model.loss.commitment=0.25", "model.loss.variation=0.1"  # or so short a run ends with a single code
     if find_spec("tensorflow_datasets"):
         yield "prepare the dataset", (PREPARE, source, root)
     else:

@@ -1,5 +1,6 @@
 """Timing contenders in turns, so that noise falls on all alike. Each framework lives in a process of its own."""
 
+import ctypes
 import gc
 import importlib
 import math
@@ -94,6 +95,7 @@ def _time(entry, calls):
 def _forget():
     _jobs.clear()
     gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # the other worker may need it
 
 
 class Track(ExitStack):

@@ -31,7 +31,7 @@ def step_flops(size):
 def step(track, options):
     track.agree("The step", Entry("jax", "step_check", ()), Entry("torch", "step_check", ()))
     batch = options.batch or (32 if track.accelerated else 2)
-    for dtype, size in product(options.dtypes, PRESETS):
+    for dtype, size in product(options.dtypes, options.sizes):
         shape = size, batch, FRAMES, dtype
         peers = {"PyTorch eager": (False, False), "PyTorch compiled": (True, False)}
         if track.accelerated:
@@ -50,10 +50,9 @@ def attention(track, options):
     for window, frames in product((10, 100, 512), (1000, 10_000, 100_000)):
         shape = (frames, HEADS, DIM), window, dtype
         blocks = {10: (16, 32), 100: (32, 64), 512: (64, 128)}[window]
-        peers = {
-            "fused, in blocks": [Entry("torch", "blocked_attention", (*shape, block)) for block in blocks],
-            "local-attention": [Entry("torch", "local_attention", shape)],
-        }
+        peers = {"fused, in blocks": [Entry("torch", "blocked_attention", (*shape, block)) for block in blocks]}
+        if track.accelerated or frames * window <= 10**7:  # the largest size would need some 14 GB
+            peers["local-attention"] = [Entry("torch", "local_attention", shape)]
         if frames <= DENSE_FRAMES:
             peers["fused, whole"] = [Entry("torch", "dense_attention", shape)]
             peers["jax.nn"] = [Entry("jax", "library_attention", (*shape, "xla"))]
@@ -84,6 +83,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("tables", nargs="*", metavar="table", help=f"any of {', '.join(RACES)} and commands")
     parser.add_argument("--batch", type=int, help="of the MotionCode step; default 2, and 32 on a GPU")
+    parser.add_argument("--sizes", nargs="+", choices=PRESETS, default=list(PRESETS), help="of that step")
     parser.add_argument("--dtypes", nargs="+", default=["float32", "bfloat16"], help="of that step")
     parser.add_argument("--minutes", type=float, help="start no row after this; default 6 on a GPU, else no limit")
     options, began = parser.parse_args(), time.monotonic()

@@ -29,7 +29,12 @@ def split_subjects(
 def with_few_labels(recordings: Sequence[Recording], share: float) -> list[Recording]:
     """Only `share` of the labelled recordings keep their labels: a fixed random choice that starts with each class."""
     classes = [
-        {(kind, x) for kind, own in enumerate((np.unique(r.frame_labels), [r.label])) for x in own if x != UNLABELLED}
+        {
+            (kind, x)
+            for kind, own in enumerate(map(np.unique, (r.frame_labels, r.label)))
+            for x in own
+            if x != UNLABELLED
+        }
         for r in recordings
     ]
     order = [i for i in np.random.default_rng(0).permutation(len(recordings)).tolist() if classes[i]]

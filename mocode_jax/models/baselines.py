@@ -11,7 +11,7 @@ from mocode_jax.models.tracks import BatchNorm, BiLSTM, HalvingConv, Linear, Tra
 class LstmEncoder(nn.Module):
     features: int
     dtype: DTypeLike = jnp.float32
-    noise_size = origin = 0
+    noise_size = 0
 
     @nn.compact
     def __call__(
@@ -24,7 +24,7 @@ class LstmEncoder(nn.Module):
 class ConvEncoder(nn.Module):
     features: int
     dtype: DTypeLike = jnp.float32
-    noise_size = origin = 0
+    noise_size = 0
 
     @nn.compact
     def __call__(

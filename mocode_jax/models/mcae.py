@@ -98,11 +98,6 @@ class MCAE(nn.Module):
         return self.frames // self.snippet_length
 
     @property
-    def origin(self) -> float:
-        """Where contrast measures angles from. Pooled presences are normalised, and so lie around a half."""
-        return 0.5 * self.pooled
-
-    @property
     def noise_size(self) -> int:
         return 2 * self.snippet_capsules * self.snippets + self.segment_capsules
 

@@ -33,6 +33,7 @@ class TwoViews:
         warp: Makes the views, in place of the paper's operations.
         canonical: Whether clips are first put in their own frame, for which a skeleton's `torso` is of use.
         noise: The bound of the noise on the capsules' logits.
+        origin: Where contrast measures angles from. Pooled presences are normalised, and so lie around a half.
     """
 
     network: Any
@@ -42,6 +43,7 @@ class TwoViews:
     canonical: bool = False
     torso: tuple[int, int, int, int] | None = None
     noise: float = field(default=2.0, compare=False)
+    origin: float = 0.0
 
     def start(self, batch: Batch, key: PRNGKeyArray) -> Variables:
         clips, present = self._bodies(batch.inputs)
@@ -67,7 +69,7 @@ class TwoViews:
         (features, losses), state = self.network.apply(variables._asdict(), tracks, training, mutable="statistics")
 
         terms = {name: global_mean(loss.sum(0), counted, axis) for name, loss in losses.items()}
-        features -= self.network.origin
+        features -= self.origin
         first, second = self._pool(features, present)
         terms["contrast"] = contrast(first, second, present.any(0), axis)
         if "track_contrast" in self.weights:

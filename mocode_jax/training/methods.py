@@ -41,7 +41,8 @@ def build_method(config: schema.Config, summary: Summary) -> Method:
         if isinstance(model.loss.track_contrast, float) and not model.loss.track_contrast:  # it is costly
             del weights["track_contrast"]
         warp = Warp(model.warp.shear, model.warp.crop, model.warp.reverse) if model.warp.enabled else None
-        return TwoViews(network, summary.layout[:3], weights, warp, model.canonical, summary.layout.torso, model.noise)
+        layout, origin = summary.layout, 0.5 * network.pooled
+        return TwoViews(network, layout[:3], weights, warp, model.canonical, layout.torso, model.noise, origin)
     encoder = LstmEncoder if isinstance(model, schema.LstmConfig) else ConvEncoder
     return TwoViews(encoder(model.features, dtype), summary.layout[:3], {"contrast": 1.0})
 
