@@ -28,17 +28,10 @@ def split_subjects(
 
 def with_few_labels(recordings: Sequence[Recording], share: float) -> list[Recording]:
     """Only `share` of the labelled recordings keep their labels: a fixed random choice that starts with each class."""
-    classes = [
-        {
-            (kind, x)
-            for kind, own in enumerate(map(np.unique, (r.frame_labels, r.label)))
-            for x in own
-            if x != UNLABELLED
-        }
-        for r in recordings
-    ]
+    none = {("frames", UNLABELLED), ("whole", UNLABELLED)}
+    classes = [{("whole", r.label), *(("frames", x) for x in np.unique(r.frame_labels))} - none for r in recordings]
     order = [i for i in np.random.default_rng(0).permutation(len(recordings)).tolist() if classes[i]]
-    covering, seen = [], set[tuple[int, int]]()
+    covering, seen = [], set[tuple[str, int]]()
     for i in order:
         if classes[i] - seen:
             covering.append(i)
