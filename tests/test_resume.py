@@ -98,7 +98,7 @@ def test_sigkill_at_random_moments_changes_no_bit(capsys):
 
 def test_a_work_directory_of_the_first_release_still_opens_and_resumes(tmp_path):
     """The archive holds a run of `GAIT` that version 0.1.0 probed, and the codes that it gave `x`."""
-    shutil.unpack_archive(HERE / "format_1.tar.gz", tmp_path, filter="data")
+    shutil.unpack_archive(HERE / "format_1.tar.gz", tmp_path)
     x, codes = (np.load(tmp_path / f"{name}.npy") for name in ("x", "codes"))
     np.testing.assert_array_equal(mc.load(tmp_path / "run").encode(x), codes)
     assert "raw inputs" in mc.report(tmp_path / "run").read_text()
