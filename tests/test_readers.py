@@ -244,7 +244,7 @@ def test_c3d_markers_lose_their_subjects_prefix_and_keep_their_gaps(tmp_path):
 
 def test_real_files(real_data, tmp_path):
     with tarfile.open(real_data("samples.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
+        archive.extractall(tmp_path)
     shapes = {
         table.name: table.values.shape
         for path in tmp_path.rglob("*.*")
