@@ -14,10 +14,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+from commands import MOCODE
 
 import mocode_jax as mc
-
-MOCODE = [sys.executable, "-c", "import sys; from mocode_jax.cli import main; sys.exit(main())"]
 
 
 def timed(function, *arguments):
@@ -54,7 +53,7 @@ def main():
         for command in (["encode"], ["segment", "--groups", "10"]):
             began = time.perf_counter()
             job = subprocess.Popen(
-                [*MOCODE, *command, "--workdir", options.workdir, "--out", f"{scratch}/out", file],
+                [sys.executable, "-c", MOCODE, *command, "--workdir", options.workdir, "--out", f"{scratch}/out", file],
                 stdout=subprocess.DEVNULL,
             )
             _, status, usage = os.wait4(job.pid, 0)

@@ -14,7 +14,8 @@ import tempfile
 import time
 from itertools import product
 
-MOCODE = [sys.executable, "-c", "import sys; from mocode_jax.cli import main; sys.exit(main())"]
+from commands import MOCODE
+
 SEEDS, RATES = (0, 1), (1e-3, 2e-3, 4e-3, 8e-3)
 
 
@@ -22,7 +23,10 @@ def seconds(commands, cache):
     began = time.perf_counter()
     for command in commands:
         subprocess.run(
-            MOCODE + command, env={**os.environ, "JAX_COMPILATION_CACHE_DIR": cache}, capture_output=True, check=True
+            [sys.executable, "-c", MOCODE, *command],
+            env={**os.environ, "JAX_COMPILATION_CACHE_DIR": cache},
+            capture_output=True,
+            check=True,
         )
     return time.perf_counter() - began
 

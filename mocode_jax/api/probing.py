@@ -123,10 +123,9 @@ def score(model: Model, dataset: Dataset, rows: Sequence[str] = ROWS) -> Probed:
     if rows == ROWS and isinstance(model, CodeModel):
         codes = [r.by_row(candidates[TRAINED].represent(r))[r.by_row(r.valid)] for r in dataset.held_out]
         usage = code_usage(codes, len(model.codebook))
-        for name, scores in (
-            _label_free(candidates, dataset, config) if frames and config.data.labelled == 1 else {}
-        ).items():
-            evaluation.rows.setdefault(name, Row({}, {})).scores.update(scores)
+        if frames and config.data.labelled == 1:
+            for name, scores in _label_free(candidates, dataset, config).items():
+                evaluation.rows.setdefault(name, Row({}, {})).scores.update(scores)
     return Probed(evaluation, usage, frames, wholes)
 
 

@@ -96,7 +96,7 @@ class OwnSection(DataSection, frozen=True):
     channels: str = ""
     positions: Literal["auto", "relative", "absolute"] = "auto"
     up: Literal["auto", "x", "y", "z"] = "auto"
-    confidence: Annotated[float, Meta(ge=0, le=1)] = CONFIDENCE
+    confidence: Share = CONFIDENCE
     held_out: Annotated[float, Meta(gt=0, le=0.5)] = 0.25
 
 
