@@ -21,6 +21,8 @@ class Batch(NamedTuple):
     """What to reconstruct, where that is not the inputs."""
     labels: Int[Array | np.ndarray, "batch time"] | None = None
     """Given to the supervised baselines and to no other method. Negative where there is none."""
+    relative: Float[Array | np.ndarray, "batch time channels"] | None = None
+    """For a method that asks: the inputs, standardised over their own subject's recordings and not over all."""
 
     def example_keys(self, key: PRNGKeyArray) -> PRNGKeyArray:
         """One key for each example, the same however the batch is split over devices."""

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from tiny import matched_scores
 
 from mocode_jax.analysis.grouping import Grouping
+from mocode_jax.errors import MocodeError
 
 CODEBOOK = np.eye(9, dtype="f")
 
@@ -21,12 +22,35 @@ def test_activities_are_found_under_flicker_and_mean_the_same_everywhere():
         for x in truths
     ]
     series[1][1][:5] = False
-    grouping = Grouping.fit(series[:1], vectors, 3, reach=20)
+    grouping = Grouping.fit(series[:1], [0], vectors, 3, reach=20)
     first, second = grouping(series, vectors)
     assert (first[0], second[:6].tolist()) == (0, [-1] * 5 + [first[500]])
     scores = matched_scores([truths[0], truths[1][5:]], [first, second[5:]])
     assert scores["accuracy"] > 98
     assert scores["f1@50"] == 100
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 2**32 - 1))
+def test_groups_follow_activities_where_subjects_differ_more_than_those_do(seed):
+    rng = np.random.default_rng(seed)
+    turn, truths = np.linalg.qr(rng.normal(size=(8, 8)))[0], [np.repeat(rng.permutation(6) % 3, 80) for _ in range(7)]
+    frames = [
+        np.c_[np.eye(6)[x], np.tile(rng.normal(0, 3, 2), (480, 1))] + rng.normal(0, 0.2, (480, 8)) for x in truths
+    ]
+    series = [((x @ turn).astype("f"), np.ones(480, bool)) for x in frames]
+
+    def accuracy(subjects):
+        groups = Grouping.fit(series[:6], subjects, np.asarray, 3, reach=4)(series, np.asarray)
+        return matched_scores(truths, groups)["accuracy"]
+
+    assert accuracy(np.zeros(6, int)) < 70
+    assert accuracy(np.arange(6)) > 97  # the seventh subject included
+
+
+def test_subjects_that_never_change_cannot_fill_groups():
+    with pytest.raises(MocodeError, match="at most 1"):
+        Grouping.fit([(np.zeros(50, int), np.ones(50, bool))] * 2, [0, 1], vectors, 2, reach=3)
 
 
 @settings(max_examples=15)
@@ -35,7 +59,7 @@ def test_no_stretch_is_shorter_than_half_the_time_scale(seed, reach):
     rng = np.random.default_rng(seed)
     codes = np.repeat(rng.integers(9, size=60), rng.integers(1, 30, size=60))
     series = [(codes, codes >= 0)]
-    (groups,) = Grouping.fit(series, vectors, 5, reach)(series, vectors)
+    (groups,) = Grouping.fit(series, [0], vectors, 5, reach)(series, vectors)
     assert np.diff(np.flatnonzero(np.diff(groups, prepend=-1, append=-1))).min() >= reach / 2
 
 

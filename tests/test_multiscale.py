@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -6,22 +7,25 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
 from scipy.special import log_softmax, softmax
+from scipy.stats import gmean, zscore
 from tiny import assert_trees_close, hugadb_table, stepper, write_hugadb
 
 import mocode_jax as mc
+from mocode_jax.batch import Batch
 from mocode_jax.configs.loading import load_config
 from mocode_jax.data.recording import UNLABELLED, Dataset, Recording
 from mocode_jax.data.splits import with_few_labels
 from mocode_jax.data.summary import summarize
-from mocode_jax.models.multiscale import similarity
-from mocode_jax.models.scales import describe
+from mocode_jax.models.multiscale import neighbour_terms
+from mocode_jax.models.scales import describe, levelled
 from mocode_jax.training.devices import Devices
 from mocode_jax.training.experiment import Experiment
 
 SMALL = {"model.width": 8, "model.encoder_layers": 1, "model.encoder_window": 3, "model.codes": 16, "model.scale": 4}
 SMALL |= {"model.revive_after": 1, "train.steps": 4, "train.batch": 4, "train.frames": 32, "probe.context": 3}
-described = jax.jit(describe, static_argnums=2)
+described = jax.jit(describe, static_argnums=(2, 3))
 
 
 def written_out(x, valid, scale):
@@ -29,12 +33,12 @@ def written_out(x, valid, scale):
     x, rows = np.where(valid[:, None], x, 0), []
     changes = np.abs(np.diff(x, axis=0, prepend=0)) * (valid & np.r_[False, valid[:-1]])[:, None]
     for t in np.flatnonzero(valid):
-        fast, mean, slow, activity = (
+        fast, mean, slow, activity, lasting = (
             np.average(y[: t + 1], 0, np.exp((np.arange(t + 1) - t) / (scale * share)) * valid[: t + 1])
-            for y, share in ((x, 0.25), (x, 1), (x, 4), (changes, 1))
+            for y, share in ((x, 0.25), (x, 1), (x, 4), (changes, 1), (changes, 3))
         )
-        overall = np.prod(activity + 1e-3) ** (1 / x.shape[1])
-        drift = (fast - slow) / overall / 4
+        overall, lasting = gmean(activity + 1e-3), gmean(lasting + 1e-3)
+        drift = (fast - slow) / lasting / 4
         drift /= np.sqrt(1 + abs(drift) / 2)
         rows.append(np.r_[(x[t] - mean) / (activity + 0.05) / 2, 2 * mean, drift, np.log(overall) + 3])
     return np.array(rows)
@@ -46,8 +50,8 @@ def test_features_equal_explicit_averages_however_the_frames_arrive(seed):
     rng = np.random.default_rng(seed)
     x, valid = rng.normal(size=(40, 3)).astype("f"), rng.random(40) < 0.8
     x[~valid] = np.nan
-    first, memory = described(x[:20], valid[:20], 4, None)
-    second, _ = described(x[20:], valid[20:], 4, memory)
+    first, memory = described(x[:20], valid[:20], 4, 3, None)
+    second, _ = described(x[20:], valid[20:], 4, 3, memory)
     features = np.concatenate([first, second])
     assert np.isfinite(features).all()
     assert_trees_close(features[valid], written_out(x, valid, 4), 1e-3)
@@ -58,27 +62,51 @@ def test_a_faint_slow_push_stands_out_in_stillness_and_not_in_motion():
     push = np.outer(time >= 180, [0.1, 0, 0, 0, 0, 0])
 
     def effect(size):
-        drifts = [described((size * noise + x).astype("f"), time >= 0, 8, None)[0][190, 12] for x in (push, 0)]
+        drifts = [described((size * noise + x).astype("f"), time >= 0, 8, 4, None)[0][190, 12] for x in (push, 0)]
         return drifts[0] - drifts[1]
 
     assert effect(0.005) > 1
     assert abs(effect(1.0)) < 0.05
 
 
-def test_similarity_is_a_cross_entropy_over_the_valid_frames():
-    rng, valid = np.random.default_rng(0), np.array([1, 1, 0, 1, 1, 0], bool)
-    first, second, features = rng.normal(size=(3, 6, 4)).astype("f") / 3
-    a, b = (x[valid] / np.linalg.norm(x[valid], axis=1, keepdims=True) for x in (first, second))
-    wanted = softmax(-np.square(features[valid][:, None] - features[valid]).sum(2) / 0.3, axis=1)
-    expected = -(wanted * log_softmax(a @ b.T / 0.2, axis=1)).sum(1).mean()
-    assert similarity(first, second, features, valid) == pytest.approx(expected, rel=1e-5)
+def test_levelled_deviations_hardly_feel_a_tenfold_gain_that_clips():
+    wave = np.sin(np.arange(200) / 3, dtype="f")[:, None]
+    plain, faulty = (described(x, wave[:, 0] < 2, 8, 4, None)[0][50:] for x in (wave / 10, np.clip(wave, -0.3, 0.3)))
+    change = [np.std(a[:, 0] - b[:, 0]) / np.std(a[:, 0]) for a, b in ((plain, faulty), map(levelled, (plain, faulty)))]
+    assert change[1] < change[0] / 2
+    np.testing.assert_array_equal(levelled(plain)[:, 1:], plain[:, 1:])
+
+
+def test_the_neighbour_terms_are_cross_entropies_over_every_second_valid_frame():
+    rng = np.random.default_rng(0)
+    (*latents, features), valid = rng.normal(size=(3, 2, 9, 4)).astype("f") / 3, rng.random((2, 9)) < 0.8
+    frames = [(crop, time) for crop, time in np.argwhere(valid) if time % 2 == 0]
+    a, b, f = (np.array([x[frame] for frame in frames]) for x in (*latents, features))
+    found = log_softmax((1 - cdist(a, b, "cosine")) / 0.25, axis=1)
+    alike = softmax(-cdist(f, f, "sqeuclidean") / 0.3, axis=1)
+    close = np.array([[c == d and abs(s - t) <= 3 for d, t in frames] for c, s in frames])
+    terms = neighbour_terms(np.stack(latents), features, Batch(features, valid, np.zeros(2), np.arange(2)), 3)
+    assert terms["similarity"] == pytest.approx(-(alike * found).sum(1).mean(), rel=1e-5)
+    assert terms["persistence"] == pytest.approx(-found.mean(1, where=close).mean(), rel=1e-5)
+
+
+def test_relative_inputs_are_standard_within_each_subject_and_absent_where_subjects_are_unknown():
+    x = np.random.default_rng(0).normal(size=(32, 2)).astype("f")
+    unknown = [Recording("", values, np.ones(32, bool), ("a", "b"), 15) for values in (x, 5 * x + 3)]
+    known = [replace(r, attributes={"subject": name}) for r, name in zip(unknown, "ba", strict=True)]
+    datasets, config = (Dataset(known, []), Dataset(unknown, [])), load_config("hugadb", SMALL | {"train.batch": 16})
+    with_subjects, without = (Experiment(config, d, summarize(d)).batch(0, 1) for d in datasets)
+    assert set(with_subjects.group) == {0, 1}
+    assert_trees_close(with_subjects.relative, np.stack([zscore(x)] * 16), 1e-5)
+    assert without.relative is None
 
 
 def test_four_devices_equal_one_with_gaps_short_recordings_and_targets():
     rng, recordings = np.random.default_rng(0), []
     for length in (5, 20, 70):
         x = rng.normal(size=(length, 5)).astype("f")
-        recordings.append(Recording("", x[:, :3], rng.random(length) < 0.9, tuple("abc"), 15, targets=x[:, 3:]))
+        valid = rng.random(length) < 0.9
+        recordings.append(Recording("", x[:, :3], valid, tuple("abc"), 15, x[:, 3:], attributes={"subject": length}))
     dataset, results = Dataset(recordings, []), []
     experiment = Experiment(load_config("hugadb", SMALL), dataset, summarize(dataset))
     for devices in (Devices(4, devices=jax.devices()[:1]), Devices(4)):
@@ -115,6 +143,18 @@ def test_scores_are_at_the_full_rate_and_beside_the_engineered_inputs(model):
     assert accuracy == pytest.approx(100 * np.mean(table["label"] == table["prediction"]))
     assert {"untrained model", "raw inputs", "engineered inputs"} < set(results.features)
     assert results.usage["run_length"] >= 53 / 14
+
+
+def test_a_grouping_across_subjects_is_stored_whole_and_needs_the_data_once(model, tmp_path):
+    x, first = hugadb_table(0, 400)[:, :36], model.grouping(3, 0.1)
+    model.save(tmp_path / "copy")
+    stored = mc.load(tmp_path / "copy").grouping(3, 0.1)
+    next((tmp_path / "copy/groups").glob("*groups3*")).unlink()
+    refitted = mc.load(tmp_path / "copy").grouping(3, 0.1)
+    assert first.space.axes.shape == (8, 3)
+    for other in (stored, refitted):
+        assert_trees_close(other, first, 1e-6)
+    assert set(model.segment(x, 3, 0.1)) <= {0, 1, 2}
 
 
 def test_a_probe_can_be_given_fewer_labels_after_training(model):

@@ -25,7 +25,7 @@ def test_logistic_regression_equals_scikit_learn(penalty):
     x = ((rng.normal(size=(600, 5)) + np.eye(5)[labels]) @ rng.normal(size=(5, 5)) * [1, 10, 100, 0.1, 0] + 7).astype(
         "f"
     )
-    kernel, bias = LogisticRegression(x, labels, 3).fit(penalty)
+    kernel, bias = LogisticRegression(x).fit(labels, 3, penalty)
     theirs = pipeline.make_pipeline(
         preprocessing.StandardScaler(), linear_model.LogisticRegression(C=1 / (penalty * 600), tol=1e-8, max_iter=1000)
     ).fit(x.astype(float), labels)
@@ -77,6 +77,19 @@ def test_the_probe_learns_and_decoding_removes_flicker():
     (per_frame,), (decoded,) = probe.predict([dataclasses.replace(test, labels=None)])
     assert np.mean(decoded == test.labels) > max(0.95, np.mean(per_frame == test.labels))
     assert np.count_nonzero(np.diff(decoded)) == 3 < np.count_nonzero(np.diff(per_frame))
+
+
+def test_decoding_tells_apart_stretches_that_hold_the_same_in_another_order():
+    def ride(seed):
+        labels = np.repeat([0, 1, 0, 2, 0, 2, 0, 1, 0], 40)
+        push = np.array([0, 1, -1])[labels] * np.tile(np.repeat([1, -1], 20), 9)
+        values = np.c_[push, np.abs(push)] + np.random.default_rng(seed).normal(0, 0.1, (360, 2))
+        return Recording("", values, labels >= 0, ("a", "b"), 30, None, labels, {"subject": seed})
+
+    probe, test = FrameProbe(lambda r: r.values, [ride(seed) for seed in range(4)], ProbeConfig(context=1)), ride(9)
+    (per_frame,), (decoded,) = probe.predict([test])
+    assert np.mean(per_frame == test.labels) < 0.85
+    assert np.mean(decoded == test.labels) > 0.98
 
 
 @pytest.mark.parametrize(("rows", "width"), [(400, 10), (60, 150)])

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.cluster.vq import kmeans2
 
+from mocode_jax.analysis.shared_space import SharedSpace
 from mocode_jax.errors import MocodeError
 from mocode_jax.evaluation.decoding import viterbi
 from mocode_jax.evaluation.spans import span_means
@@ -18,7 +19,7 @@ Vectors = Callable[[np.ndarray], Float[np.ndarray, "time width"]]
 Series = tuple[np.ndarray, Bool[np.ndarray, " time"]]
 """That for one recording, and which of its frames are valid."""
 
-PIECE, SAMPLES, STARTS = 65_536, 20_000, 4
+PIECE, SAMPLES, NEIGHBOURS, STARTS = 65_536, 20_000, 8_000, 6
 
 
 class Grouping(NamedTuple):
@@ -27,18 +28,22 @@ class Grouping(NamedTuple):
     centres: Float[np.ndarray, "groups width"]
     """The most common group comes first."""
     reach: int
+    space: SharedSpace | None = None
+    """Where there were several subjects. Frames and centres are then directions in it."""
 
     @classmethod
-    def fit(cls, series: Sequence[Series], vectors: Vectors, groups: int, reach: int) -> "Grouping":
+    def fit(
+        cls, series: Sequence[Series], subjects: Int[np.ndarray, " series"], vectors: Vectors, groups: int, reach: int
+    ) -> "Grouping":
         """By k-means, from several seeded starts."""
         stride = math.ceil(sum(valid.sum() for _, valid in series) / SAMPLES)
-        points = np.concatenate(
-            [
-                span_means(vectors(x[piece]), valid[piece], np.flatnonzero(valid[piece])[::stride], _edges(reach))[:, 0]
-                for x, valid in series
-                for piece in _pieces(len(x))
-            ]
-        )
+        sampled = [_sample(one, vectors, reach, stride) for one in series]
+        (points, later), space = np.concatenate(sampled, axis=1), None
+        owners = np.repeat(subjects, [x.shape[1] for x in sampled])
+        some = slice(None, None, math.ceil(len(points) / NEIGHBOURS))
+        if np.ptp(owners[some]) and np.ptp(points[some], axis=0).any():
+            space = SharedSpace.fit(points[some], later[some], owners[some], max(groups - 1, 3))
+            points = _unit(space.project(points))
         if (distinct := len(np.unique(points, axis=0))) < groups:
             raise MocodeError(
                 f"The training recordings cannot fill {groups} groups. Ask for at most {distinct}, or fewer seconds."
@@ -46,7 +51,7 @@ class Grouping(NamedTuple):
         with warnings.catch_warnings(action="ignore"):  # a start that leaves a group empty simply loses
             fits = [kmeans2(points, groups, 30, minit="++", rng=np.random.default_rng(i)) for i in range(STARTS)]
         centres, members = min(fits, key=lambda fit: np.square(points - fit[0][fit[1]]).sum(dtype=float))
-        return cls(centres[np.argsort(-np.bincount(members, minlength=groups), kind="stable")], reach)
+        return cls(centres[np.argsort(-np.bincount(members, minlength=groups), kind="stable")], reach, space)
 
     def __call__(self, series: Sequence[Series], vectors: Vectors) -> list[Int[np.ndarray, " time"]]:
         """Each frame's group, and −1 for one that is not valid.
@@ -62,15 +67,39 @@ class Grouping(NamedTuple):
             for piece in _pieces(len(x)):
                 around = slice(max(0, piece.start - self.reach), piece.stop + self.reach)
                 frames = np.flatnonzero(valid[piece]) + piece.start
-                near = 2 * vectors(x[around]) @ self.centres.T - norms
-                near = span_means(near, valid[around], frames - around.start, _edges(self.reach))[:, 0]
+                near = 2 * self._products(vectors(x[around]), valid[around], frames - around.start) - norms
                 scores[-1][frames] = np.maximum((near - near.max(1, keepdims=True)) / unit, -1)
         paths = viterbi(scores, (np.eye(groups) - 1) * (self.reach / 2 + 1e-3))
         return [np.where(valid, path, -1) for path, (_, valid) in zip(paths, series, strict=True)]
 
+    def _products(
+        self, x: Float[np.ndarray, "time width"], valid: Bool[np.ndarray, " time"], frames: Int[np.ndarray, " frames"]
+    ) -> Float[np.ndarray, "frames groups"]:
+        """Of the frames' descriptions with the centres. What is linear comes before the means, to keep them narrow."""
+        if self.space is None:
+            return _means(x @ self.centres.T, valid, frames, self.reach)
+        return _unit(_means(self.space.project(x), valid, frames, self.reach)) @ self.centres.T
 
-def _edges(reach: int) -> Int[np.ndarray, " 2"]:
-    return np.array([-reach, reach + 1])
+
+def _sample(series: Series, vectors: Vectors, reach: int, stride: int) -> Float[np.ndarray, "2 points width"]:
+    """The descriptions of every `stride`-th valid frame, and of a frame a little later."""
+    (x, valid), parts = series, []
+    for piece in _pieces(len(x)):
+        present = np.flatnonzero(valid[piece])
+        chosen = np.arange(0, len(present), stride)
+        frames = present[np.r_[chosen, np.minimum(chosen + 3 * reach // 2, len(present) - 1)]]
+        parts.append(np.stack(np.split(_means(vectors(x[piece]), valid[piece], frames, reach), 2)))
+    return np.concatenate(parts, axis=1)
+
+
+def _means(
+    x: Float[np.ndarray, "time width"], valid: Bool[np.ndarray, " time"], frames: Int[np.ndarray, " frames"], reach: int
+) -> Float[np.ndarray, "frames width"]:
+    return span_means(x, valid, frames, np.array([-reach, reach + 1]))[:, 0]
+
+
+def _unit(x: Float[np.ndarray, "points size"]) -> Float[np.ndarray, "points size"]:
+    return x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-12)
 
 
 def _pieces(time: int) -> Iterator[slice]:

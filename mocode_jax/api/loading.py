@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from mocode_jax.configs.loading import PATH_KEYS, flatten, resolve
+from mocode_jax.configs.loading import PATH_KEYS, PROBE_KEYS, flatten, resolve
 from mocode_jax.configs.schema import CodeSection, Config
 from mocode_jax.data.catalog import folds, is_cross_validated
 from mocode_jax.data.recording import Dataset
@@ -56,7 +56,7 @@ def overridden(directory: Workdir, overrides: Overrides) -> Config:
     trained, summary = flatten(directory.config()), directory.trained_on()
     config = resolve({**trained, **(overrides or {})}, str(directory.path), extent_of(summary, 0) if summary else None)
     for key, value in flatten(config).items():
-        if value != trained.get(key) and not key.startswith((*PATH_KEYS, "data.labelled", "probe.")):
+        if value != trained.get(key) and not key.startswith((*PATH_KEYS, *PROBE_KEYS)):
             raise MocodeError(f"{key} was fixed by training. Train with {key}={value} in another --workdir.")
     return config
 

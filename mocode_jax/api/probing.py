@@ -11,10 +11,11 @@ import numpy as np
 
 from mocode_jax.analysis.grouping import Grouping
 from mocode_jax.api.loading import Overrides, Place, overridden, reopen, trained_folds
-from mocode_jax.configs.loading import flatten
+from mocode_jax.configs.loading import PROBE_KEYS, flatten
 from mocode_jax.configs.schema import MAX_GROUPS, Config
 from mocode_jax.data.catalog import is_cross_validated
 from mocode_jax.data.recording import UNLABELLED, Dataset, Recording
+from mocode_jax.data.splits import subject_indices
 from mocode_jax.errors import MocodeError
 from mocode_jax.evaluation.answers import Answers, evaluate, pool
 from mocode_jax.evaluation.clip_probe import probe_clips
@@ -24,7 +25,6 @@ from mocode_jax.evaluation.recording_probe import probe_recordings
 from mocode_jax.evaluation.results import NO_LABELS, CrossValidation, Evaluation, Results, Row, Scores
 from mocode_jax.evaluation.scores import segmentation_scores
 from mocode_jax.evaluation.usage import code_usage
-from mocode_jax.models.multiscale import Multiscale
 from mocode_jax.trained.codes import CodeModel
 from mocode_jax.trained.frames import FrameModel, SupervisedModel
 from mocode_jax.trained.model import Model
@@ -103,19 +103,14 @@ def score(model: Model, dataset: Dataset, rows: Sequence[str] = ROWS) -> Probed:
         embeddings: dict[str, Any] = {name: one.embed for name, one in models.items()}
         if RAW in rows:
             embeddings[RAW] = model.inputs
-            if model.method.canonical:
-                embeddings[ENGINEERED] = lambda clips: np.array(model.method.engineered(model.inputs(clips)))
+            embeddings |= {ENGINEERED: model.engineered} if model.engineered else {}
         return Probed(probe_clips(embeddings, dataset), {})
 
     remember: Any = cache if isinstance(model, CodeModel) else lambda function: function  # codes are small
     candidates = {name: _Features(remember(one.represent), one.vectors) for name, one in models.items()}  # type: ignore[attr-defined]
     if RAW in rows:
         candidates[RAW] = _Features(lambda recording: recording.values, model.summary.inputs)
-        if isinstance(method := model.method, Multiscale):
-            described = cache(
-                lambda recording: method.engineered(model.summary.inputs(recording.values), recording.valid)
-            )
-            candidates[ENGINEERED] = _Features(described, np.asarray)
+        candidates |= {ENGINEERED: _Features(model.engineered, np.asarray)} if model.engineered else {}
     frames, wholes = probe_frames(candidates, dataset, config.probe), probe_recordings(candidates, dataset)
     if rows == ROWS and isinstance(model, SupervisedModel) and (own := wholes if model.method.pooled else frames):
         own.predictions[TRAINED]["own_head"] = [model.classify(candidates[TRAINED](r), r) for r in own.recordings]
@@ -130,7 +125,7 @@ def score(model: Model, dataset: Dataset, rows: Sequence[str] = ROWS) -> Probed:
 
 
 def _label_free(candidates: Mapping[str, _Features], dataset: Dataset, config: Config) -> dict[str, dict[str, Scores]]:
-    """Groups are fitted to the training recordings, as `segment` fits them, and scored on all recordings.
+    """Groups are fitted to all recordings and scored on all, as SMQ's are.
 
     The held-out ones are also scored apart, under the same pairing of groups with labels.
     """
@@ -142,7 +137,7 @@ def _label_free(candidates: Mapping[str, _Features], dataset: Dataset, config: C
         vectors = features.vectors
         series = [(features.represent(recording), recording.valid) for recording in everything]
         try:
-            paths = Grouping.fit(series[: len(dataset.train)], vectors, groups, reach)(series, vectors)
+            paths = Grouping.fit(series, subject_indices(everything), vectors, groups, reach)(series, vectors)
             found[name] = [recording.by_row(path) for recording, path in zip(everything, paths, strict=True)]
         except MocodeError as error:
             log.warning("No label-free score for the %s. %s", name, error)
@@ -157,12 +152,8 @@ def _label_free(candidates: Mapping[str, _Features], dataset: Dataset, config: C
 
 def _results(config: Config, step: int, dataset: Dataset, probed: Probed) -> Results:
     (rows, counts, predictions), published = probed.evaluation, {name: dict(x) for name, x in dataset.published.items()}
-    chosen = {
-        key: value
-        for key, value in flatten(config).items()
-        if key.startswith(("data.source", "data.labelled", "probe."))
-    }
-    free = "Label-free groups are scored on the training recordings too." * any(
+    chosen = {key: value for key, value in flatten(config).items() if key.startswith(("data.source", *PROBE_KEYS))}
+    free = "Label-free groups are fitted to, and scored on, the training and held-out recordings together." * any(
         "label_free" in row.scores for row in rows.values()
     )
     return Results(

@@ -17,6 +17,8 @@ from mocode_jax.configs.schema import Config
 from mocode_jax.errors import MocodeError
 
 PATH_KEYS = ("data.source", "data.cache", "data.labels", "data.table")
+PROBE_KEYS = ("data.labelled", "probe.")
+"""Keys, or their beginnings, that two probes of one run may differ in."""
 NICKNAMES = {"lr": "learning_rate", "epochs": "steps"}
 
 

@@ -158,8 +158,9 @@ class MotionCodeConfig(CodeSection, frozen=True, tag="motion_code"):
 
 class MultiscaleLossConfig(Section, frozen=True):
     features: Weight = 1.0
-    position: Weight = 0.1
-    similarity: Weight = 0.3
+    position: Weight = 0.02
+    similarity: Weight = 0.25
+    persistence: Weight = 0.35
     commitment: Weight = 1.0
     codebook: Weight = 1.0
     variation: Weight = 0.3
@@ -172,6 +173,8 @@ class DisturbanceConfig(Section, frozen=True):
 
 class MultiscaleConfig(CodeSection, frozen=True, tag="multiscale"):
     scale: Window = 8
+    settling: Annotated[float, Meta(ge=1, le=1000)] = 1.0
+    by_subject: bool = True
     loss: MultiscaleLossConfig = MultiscaleLossConfig()
     disturbance: DisturbanceConfig = DisturbanceConfig()
 

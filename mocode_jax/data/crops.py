@@ -1,14 +1,15 @@
 """Random crops of one length, so that no recording's length ever reaches the compiler."""
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from mocode_jax.batch import Batch
 from mocode_jax.data.recording import UNLABELLED, Recording
-from mocode_jax.data.splits import group_indices
-from mocode_jax.data.summary import Normalization, Summary
+from mocode_jax.data.splits import group_indices, subject_indices
+from mocode_jax.data.summary import Normalization, Summary, fit_normalization
 
 
 class Crops:
@@ -20,12 +21,17 @@ class Crops:
         summary: Summary,
         frames: int,
         labels: Callable[[Recording], Int[np.ndarray, " time"]] | None = None,
+        by_subject: bool = False,
     ) -> None:
         """`labels` is for the supervised baselines, which learn nothing from a recording that has none."""
         recordings = [r for r in recordings if not labels or (labels(r) != UNLABELLED).any()]
         self._labels = [labels(recording) for recording in recordings] if labels else None
         self._recordings, self._summary, self._groups = recordings, summary, group_indices(recordings)
-        self._frames = frames
+        self._frames, self._subjects = frames, list[Normalization]()
+        if by_subject and (subjects := subject_indices(recordings)).any():
+            parts = (compress(recordings, subjects == subject) for subject in np.unique(subjects))
+            arrays = ([(r.values, r.valid) for r in part] for part in parts)
+            self._subjects = [fit_normalization(own, summary.preparation.inputs) for own in arrays]
         self._ends = np.cumsum([recording.valid.sum() for recording in recordings])
         self._present = [None if r.valid.all() else np.flatnonzero(r.valid) for r in recordings]
 
@@ -34,7 +40,8 @@ class Crops:
         drawn = np.random.default_rng([seed, step]).integers(self._ends[-1], size=size)[share]
         sources = np.searchsorted(self._ends, drawn, side="right")
         valid = np.zeros((len(drawn), self._frames), bool)
-        inputs, targets, labels = [], [], np.full(valid.shape, UNLABELLED, np.int32) if self._labels else None
+        inputs, targets, relative = [], [], []
+        labels = np.full(valid.shape, UNLABELLED, np.int32) if self._labels else None
         for row, (source, frame) in enumerate(zip(sources, drawn - self._ends[sources], strict=True)):
             recording = self._recordings[source]
             present = self._present[source]
@@ -45,10 +52,13 @@ class Crops:
             inputs.append(self._padded(recording.values[crop], self._summary.inputs))
             if recording.targets is not None and self._summary.targets:
                 targets.append(self._padded(recording.targets[crop], self._summary.targets))
+            if self._subjects:
+                relative.append(self._padded(recording.values[crop], self._subjects[self._groups[source]]))
             if self._labels and labels is not None:
                 labels[row, : len(recording)] = self._labels[source][crop]
         group, index = self._groups[sources].astype(np.int32), np.arange(size, dtype=np.int32)[share]
-        return Batch(np.stack(inputs), valid, group, index, np.stack(targets) if targets else None, labels)
+        outputs, own = (np.stack(rows) if rows else None for rows in (targets, relative))
+        return Batch(np.stack(inputs), valid, group, index, outputs, labels, own)
 
     def _padded(
         self, values: Float[np.ndarray, "time channels"], normalize: Normalization

@@ -42,10 +42,21 @@ def with_few_labels(recordings: Sequence[Recording], share: float) -> list[Recor
     ]
 
 
+def subject_indices(recordings: Sequence[Recording]) -> Int[np.ndarray, " recordings"]:
+    """Each recording's subject, numbered from 0 in sorted order. If any is unknown, all are taken to be one."""
+    if not _have_subjects(recordings):
+        return np.zeros(len(recordings), int)
+    return np.unique([r.attributes["subject"] for r in recordings], return_inverse=True)[1]
+
+
+def _have_subjects(recordings: Sequence[Recording]) -> bool:
+    return all("subject" in recording.attributes for recording in recordings)
+
+
 def group_indices(recordings: Sequence[Recording]) -> Int[np.ndarray, " recordings"]:
-    """Each recording's subject, numbered from 0 in sorted order; or a random group if subjects are unknown."""
-    if all("subject" in recording.attributes for recording in recordings):
-        return np.unique([r.attributes["subject"] for r in recordings], return_inverse=True)[1]
+    """Each recording's subject, or a random group if subjects are unknown."""
+    if _have_subjects(recordings):
+        return subject_indices(recordings)
     return np.random.default_rng(0).permutation(len(recordings)) % GROUPS_WITHOUT_SUBJECTS
 
 

@@ -88,13 +88,16 @@ def summarize(dataset: Dataset, supervision: str = "") -> Summary:
             raise MocodeError(f"This baseline learns from labels of {supervision}, and the training data has none.")
         classes = dataset.classes if supervision == "frames" else dataset.recording_classes
         identity += " " + hashlib.sha256(labels.astype(np.int32).data).hexdigest()
-    inputs = _fit([(r.values, r.valid) for r in recordings], preparation.inputs)
+    inputs = fit_normalization([(r.values, r.valid) for r in recordings], preparation.inputs)
     pairs = [(r.targets, r.valid) for r in recordings if r.targets is not None]
-    targets, groups = _fit(pairs, preparation.targets) if pairs else None, int(group_indices(recordings).max()) + 1
+    targets, groups = (
+        fit_normalization(pairs, preparation.targets) if pairs else None,
+        int(group_indices(recordings).max()) + 1,
+    )
     return Summary(first.channels, first.rate, frames, inputs, targets, groups, None, identity, classes, preparation)
 
 
-def _fit(
+def fit_normalization(
     arrays: Sequence[tuple[Float[np.ndarray, "time channels"], Bool[np.ndarray, " time"]]],
     preprocessing: Preprocessing | None,
 ) -> Normalization:

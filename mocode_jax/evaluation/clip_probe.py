@@ -51,8 +51,8 @@ def linear_probe(
 ) -> Int[np.ndarray, " test"]:
     """Logistic regression on standardised features, with the customary penalty of C = 1."""
     classes, targets = np.unique(labels, return_inverse=True)
-    regression = LogisticRegression(train, targets, len(classes), tolerance=2e-4, iterations=1000)
-    kernel, bias = regression.fit(penalty=1 / len(train))
+    regression = LogisticRegression(train, tolerance=2e-4, iterations=1000)
+    kernel, bias = regression.fit(targets, len(classes), penalty=1 / len(train))
     return classes[(test @ kernel + bias).argmax(1)]
 
 

@@ -13,6 +13,17 @@ PSEUDOCOUNT = 0.01
 """Keeps a transition that was never seen possible."""
 
 
+def halves(labels: Int[np.ndarray, " time"]) -> Int[np.ndarray, " time"]:
+    """Two states for each label: one for the first half of each of its stretches, and one for the second.
+
+    >>> halves(np.array([0, 0, 0, UNLABELLED, 1, 1, 0])).tolist()
+    [0, 0, 1, -1, 2, 3, 0]
+    """
+    edges = np.flatnonzero(np.r_[True, labels[1:] != labels[:-1], True])
+    late = 2 * np.arange(len(labels)) >= np.repeat(edges[:-1] + edges[1:], np.diff(edges))
+    return np.where(labels == UNLABELLED, UNLABELLED, 2 * labels.astype(int) + late)
+
+
 def count_transitions(labels: Sequence[Int[np.ndarray, " time"]], classes: int) -> Float[np.ndarray, "from to"]:
     """The log-probability of each frame's label given the last frame's."""
     before, after = np.concatenate([[x[:-1], x[1:]] for x in labels], axis=1).astype(int)

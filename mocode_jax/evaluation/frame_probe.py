@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from itertools import compress
+from itertools import compress, product
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from mocode_jax.configs.schema import ProbeConfig
 from mocode_jax.data.recording import UNLABELLED, Dataset, Recording
 from mocode_jax.data.splits import TUNING_SHARE, group_indices
 from mocode_jax.evaluation.answers import Answers
-from mocode_jax.evaluation.decoding import count_transitions, viterbi
+from mocode_jax.evaluation.decoding import count_transitions, halves, viterbi
 from mocode_jax.evaluation.logistic import Linear, LogisticRegression
 from mocode_jax.evaluation.scores import Labels, segmentation_scores
 from mocode_jax.evaluation.spans import convolve, span_edges, span_means
@@ -20,8 +20,8 @@ from mocode_jax.evaluation.spans import convolve, span_edges, span_means
 Features = Callable[[Recording], Float[np.ndarray, "time width"]]
 
 PENALTIES = (1e-1, 1e-2, 1e-3, 1e-4)
-EVIDENCE = (0.03, 0.1, 0.3, 1.0)
-"""Weights of the probe's logits against the transitions. Neighbouring frames are far from independent."""
+EVIDENCE = (0.2, 0.1, 0.4, 0.05, 0.8, 0.025)
+"""Weights of the logits, which are far from independent, against the transitions. The moderate ones win ties."""
 
 
 class Predictions(NamedTuple):
@@ -48,8 +48,11 @@ def probe_frames(candidates: Mapping[str, Features], dataset: Dataset, config: P
 class FrameProbe:
     """A probe fitted to labelled training recordings.
 
-    Its penalty and evidence weight are chosen on the first 2/7 of the training subjects, with a fit to
-    the others. It is then fitted again to all of them.
+    One linear map gives each frame a label. For decoding, another scores the `halves` of each label, because
+    a stretch may end as another kind begins: a lift that stops going up feels like one that starts going down.
+
+    The penalty and the evidence weight are chosen on the first 2/7 of the training subjects, with a fit to
+    the others. Both maps are then fitted to all of them.
     """
 
     def __init__(self, features: Features, recordings: Sequence[Recording], config: ProbeConfig) -> None:
@@ -57,8 +60,10 @@ class FrameProbe:
         labels = [recording.frame_labels for recording in recordings]
         self._classes = np.setdiff1d(np.concatenate(labels), [UNLABELLED])
         labels = [np.where(x == UNLABELLED, x, np.searchsorted(self._classes, x)) for x in labels]
+        states, count = [halves(x) for x in labels], 2 * len(self._classes)
         stride = math.ceil(sum(np.sum(x != UNLABELLED) for x in labels) / config.examples)
         frames = [np.flatnonzero(x != UNLABELLED)[::stride] for x in labels]
+        sampled = np.concatenate([x[at] for x, at in zip(states, frames, strict=True)])
 
         subjects = group_indices(recordings)
         tuning = subjects < round(TUNING_SHARE * (subjects.max() + 1))
@@ -66,34 +71,41 @@ class FrameProbe:
         if not tuning.any():  # a single subject: there is nobody to hold out
             tuning = fitting
         table = [span_means(features(r), r.valid, at, self._edges) for r, at in zip(recordings, frames, strict=True)]
-        regression = LogisticRegression(
-            np.concatenate(table).reshape(-1, math.prod(table[0].shape[1:])),
-            np.concatenate([x[at] for x, at in zip(labels, frames, strict=True)]),
-            len(self._classes),
-        )
+        regression = LogisticRegression(np.concatenate(table).reshape(len(sampled), -1))
         del table
 
-        fits = [regression.fit(penalty, np.repeat(fitting, [len(at) for at in frames])) for penalty in PENALTIES]
-        transitions = count_transitions(list(compress(labels, fitting)), len(self._classes))
+        known = np.where(np.repeat(fitting, [len(at) for at in frames]), sampled, UNLABELLED)
+        fits = [regression.fit(known, count, penalty) for penalty in PENALTIES]
+        transitions = count_transitions(list(compress(states, fitting)), count)
         logits = [self._logits(recording, fits) for recording in compress(recordings, tuning)]
         truths = list(compress(labels, tuning))
 
         def merit(fit: int, evidence: float) -> float:
-            scores = segmentation_scores(truths, viterbi([evidence * x[:, fit] for x in logits], transitions))
+            scores = segmentation_scores(truths, _decode([x[fit] for x in logits], evidence, transitions))
             return scores["accuracy"] + scores["f1@50"]
 
-        best, self.evidence = max(((i, e) for i in range(len(fits)) for e in EVIDENCE), key=lambda c: merit(*c))
+        best, self.evidence = max(product(range(len(fits)), EVIDENCE), key=lambda choice: merit(*choice))
         self.penalty = PENALTIES[best]
-        self._linear = regression.fit(self.penalty)
-        self._transitions = count_transitions(labels, len(self._classes))
+        self._fits = (
+            regression.fit(sampled // 2, count // 2, self.penalty),
+            regression.fit(sampled, count, self.penalty),
+        )
+        self._transitions = count_transitions(states, count)
 
     def predict(self, recordings: Sequence[Recording]) -> Predictions:
-        logits = [self._logits(recording, [self._linear])[:, 0] for recording in recordings]
-        decoded = viterbi([self.evidence * x for x in logits], self._transitions)
-        return Predictions([self._classes[x.argmax(1)] for x in logits], [self._classes[x] for x in decoded])
+        of_labels, of_halves = zip(*(self._logits(recording, self._fits) for recording in recordings), strict=True)
+        decoded = _decode(of_halves, self.evidence, self._transitions)
+        return Predictions([self._classes[x.argmax(1)] for x in of_labels], [self._classes[x] for x in decoded])
 
-    def _logits(self, recording: Recording, fits: Sequence[Linear]) -> Float[np.ndarray, "time fits classes"]:
+    def _logits(self, recording: Recording, fits: Sequence[Linear]) -> list[Float[np.ndarray, "time outputs"]]:
         features = self._features(recording)
         kernel, bias = (np.concatenate(part, axis=-1) for part in zip(*fits, strict=True))
         logits = convolve(features, recording.valid, kernel.reshape(-1, features.shape[1], len(bias)), self._edges)
-        return np.where(recording.valid[:, None], logits + bias, 0).reshape(len(recording), len(fits), -1)
+        ends = np.cumsum([len(fit.bias) for fit in fits])
+        return np.hsplit(np.where(recording.valid[:, None], logits + bias, 0), ends[:-1])
+
+
+def _decode(
+    logits: Sequence[Float[np.ndarray, "time states"]], evidence: float, transitions: Float[np.ndarray, "states states"]
+) -> list[Labels]:
+    return [path // 2 for path in viterbi([evidence * x for x in logits], transitions)]

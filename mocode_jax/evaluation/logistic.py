@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Bool, Float, Int, Scalar
+from jaxtyping import Array, Float, Int, Scalar
 
 from mocode_jax.ops.products import matmul
 
@@ -22,7 +22,7 @@ class Linear(NamedTuple):
 
 
 class LogisticRegression:
-    """Fits to one table of features, for any penalty and any choice of its rows.
+    """Fits to one table of features, for any labels and penalty.
 
     The objective is the mean cross-entropy plus `penalty / 2` times the squared weights. L-BFGS runs on
     the features' principal axes, each scaled by its curvature, where it needs far fewer iterations.
@@ -30,12 +30,7 @@ class LogisticRegression:
     """
 
     def __init__(
-        self,
-        features: Float[np.ndarray, "rows features"],
-        labels: Int[np.ndarray, " rows"],
-        classes: int,
-        tolerance: float = 1e-2,
-        iterations: int = 200,
+        self, features: Float[np.ndarray, "rows features"], tolerance: float = 1e-2, iterations: int = 200
     ) -> None:
         self._limits = tolerance, iterations
         self._mean = features.mean(0, dtype=np.float64)
@@ -46,10 +41,11 @@ class LogisticRegression:
         standard /= self._scale.astype(np.float32)
         self._variances, self._axes = _principal_axes(standard)
         standard = standard @ self._axes.astype(np.float32)
-        self._rotated, self._targets = jnp.asarray(standard), np.eye(classes)[labels]
+        self._rotated = jnp.asarray(standard)
 
-    def fit(self, penalty: float, rows: Bool[np.ndarray, " rows"] | None = None) -> Linear:
-        targets = self._targets if rows is None else self._targets * rows[:, None]
+    def fit(self, labels: Int[np.ndarray, " rows"], classes: int, penalty: float) -> Linear:
+        """A row with a negative label is left out."""
+        targets = labels[:, None] == np.arange(classes)
         stretch = (CURVATURE * self._variances.clip(0) + penalty) ** -0.5
         with jax.default_matmul_precision("highest"):  # a line search cannot work with an accelerator's rounding
             weights, bias = _minimize(self._rotated, targets / targets.sum(), stretch, penalty, *self._limits)

@@ -65,7 +65,8 @@ class TCN(nn.Module):
 
 def _by_largest(x: Frames) -> Frames:
     """Each frame's responses as shares of its strongest."""
-    return x / (jnp.abs(x).max(-1, keepdims=True) + EPSILON)
+    # The gradient of `max` looks for entries that equal it, and XLA may round those anew. An index is safe.
+    return x / (jnp.abs(jnp.take_along_axis(x, jnp.abs(x).argmax(-1, keepdims=True), -1)) + EPSILON)
 
 
 class SkillNetwork(nn.Module):

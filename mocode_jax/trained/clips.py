@@ -1,6 +1,6 @@
 """Models of clips."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,10 @@ class ClipModel(Model):
         self, x: Sequence[Recording | Table | ArrayLike] | np.ndarray
     ) -> Float[np.ndarray, "clips frames channels"]:
         return np.stack([self._clip(clip) for clip in x])
+
+    @property
+    def engineered(self) -> Callable[[Sequence[Recording]], Float[np.ndarray, "clips features"]] | None:
+        return (lambda clips: np.array(self.method.engineered(self.inputs(clips)))) if self.method.canonical else None
 
     def _clip(self, x: Any) -> Float[np.ndarray, "frames channels"]:
         layout, own = self.summary.layout, self.summary.preparation.clips

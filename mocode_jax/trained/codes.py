@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, overload
@@ -13,12 +13,15 @@ from numpy.typing import ArrayLike
 
 from mocode_jax.analysis.grouping import Grouping
 from mocode_jax.analysis.keyframes import find_keyframes
+from mocode_jax.analysis.shared_space import SharedSpace
 from mocode_jax.configs.schema import GROUP_SECONDS, MAX_GROUPS
 from mocode_jax.data.preprocessing.resampling import Resampler
 from mocode_jax.data.recording import Recording
+from mocode_jax.data.splits import subject_indices
 from mocode_jax.data.table import Table, seconds_from
 from mocode_jax.errors import MocodeError
 from mocode_jax.models.chunks import padded
+from mocode_jax.models.multiscale import Multiscale
 from mocode_jax.ops import segment_means
 from mocode_jax.trained.frames import FrameModel, per_row
 from mocode_jax.trained.stream import MISSING, Stream
@@ -85,22 +88,34 @@ class CodeModel(FrameModel):
         reach = math.ceil(seconds * self.summary.rate)
         file = self.workdir.groups / f"step{self.step}_groups{groups}_frames{reach}.npz"
         if file.exists():
-            return Grouping(read_arrays(file)["centres"], reach)
-        grouping = Grouping.fit([(x, x != MISSING) for x in self.training_codes()], self.vectors, groups, reach)
+            stored = read_arrays(file)
+            space = SharedSpace(stored["mean"], stored["axes"]) if "axes" in stored else None
+            return Grouping(stored["centres"], reach, space)
+        codes, subjects = self.training_codes()
+        grouping = Grouping.fit([(x, x != MISSING) for x in codes], subjects, self.vectors, groups, reach)
         with contextlib.suppress(OSError):  # someone else's model may be read-only
-            write_arrays(file, centres=grouping.centres)
+            write_arrays(file, centres=grouping.centres, **(grouping.space._asdict() if grouping.space else {}))
         return grouping
 
-    def training_codes(self, recordings: Sequence[Recording] | None = None) -> list[Int[np.ndarray, " time"]]:
-        """Kept in the work directory, so that regrouping needs the data at most once."""
+    def training_codes(
+        self, recordings: Sequence[Recording] | None = None
+    ) -> tuple[list[Int[np.ndarray, " time"]], Int[np.ndarray, " recordings"]]:
+        """With their subjects. Kept in the work directory, so that regrouping needs the data at most once."""
         if (file := self.workdir.groups / f"step{self.step}_codes.npz").exists():
             stored = read_arrays(file)
-            return np.split(stored["codes"], stored["ends"][:-1])
+            return np.split(stored["codes"], stored["ends"][:-1]), stored.get("subjects", 0 * stored["ends"])
         recordings = recordings or data_of_run(self.config, self.workdir).train
         codes = [np.where(recording.valid, self.represent(recording), MISSING) for recording in recordings]
+        ends, subjects = np.cumsum([len(x) for x in codes]), subject_indices(recordings)
         with contextlib.suppress(OSError):
-            write_arrays(file, codes=np.concatenate(codes), ends=np.cumsum([len(x) for x in codes]))
-        return codes
+            write_arrays(file, codes=np.concatenate(codes), ends=ends, subjects=subjects)
+        return codes, subjects
+
+    @property
+    def engineered(self) -> Callable[[Recording], Float[np.ndarray, "time features"]] | None:
+        if not isinstance(method := self.method, Multiscale):
+            return None
+        return lambda recording: method.engineered(self.summary.inputs(recording.values), recording.valid)
 
     def _places(self, table: Table) -> Float[np.ndarray, " rows"]:
         preprocessing = self.summary.preprocessing

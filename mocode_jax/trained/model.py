@@ -3,6 +3,7 @@
 import os
 import shutil
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +34,11 @@ class Model(ABC):
     @abstractmethod
     def inputs(self, x: Any) -> np.ndarray:
         """`x` as the network sees it: the features of the raw baseline."""
+
+    @property
+    def engineered(self) -> Callable[[Any], np.ndarray] | None:
+        """What the model makes of its inputs before it learns anything, if it does: another baseline."""
+        return None
 
     def read(self, path: str | os.PathLike[str], rate: float | None = None) -> list[Table]:
         """The recordings in a file, read as the training files were."""

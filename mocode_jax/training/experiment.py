@@ -10,7 +10,7 @@ from jaxtyping import PRNGKeyArray
 
 from mocode_jax.batch import Batch
 from mocode_jax.configs.numbers import Numbers, with_numbers
-from mocode_jax.configs.schema import Config
+from mocode_jax.configs.schema import Config, MultiscaleConfig
 from mocode_jax.data.clips import Clips, clip_batch
 from mocode_jax.data.crops import Crops
 from mocode_jax.data.recording import Dataset
@@ -40,10 +40,12 @@ class Experiment:
 
     def __init__(self, config: Config, dataset: Dataset, summary: Summary) -> None:
         self.config, self.method, self._summary = config, build_method(config, summary), summary
+        labels = SUPERVISION.get(config.model.supervision)
+        by_subject = isinstance(config.model, MultiscaleConfig) and config.model.by_subject
         self._examples = (
             Clips(dataset.train, summary.layout, config.train.frames)
             if summary.layout
-            else Crops(dataset.train, summary, config.train.frames, SUPERVISION.get(config.model.supervision))
+            else Crops(dataset.train, summary, config.train.frames, labels, by_subject)
         )
         self._draw = dataset.draw
         self._start = jax.jit(

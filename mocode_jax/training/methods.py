@@ -56,8 +56,9 @@ def _autoencoder(model: schema.TransformerSection, train: schema.TrainConfig, su
     assert isinstance(model, schema.MotionCodeConfig | schema.MultiscaleConfig)
     codebook = Codebook(model.codes, model.codebook_start == "data", model.revive_after, summary.groups)
     if isinstance(model, schema.MultiscaleConfig):
-        stacks = ScaledEncoder(*sizes, channels, model.scale), decoder.clone(outputs=outputs + len(salience(channels)))
-        return Multiscale(*stacks, codebook, asdict(model.loss), **asdict(model.disturbance))
+        encoder = ScaledEncoder(*sizes, channels, model.scale, model.settling)
+        decoder = decoder.clone(outputs=outputs + len(salience(channels)))
+        return Multiscale(encoder, decoder, codebook, asdict(model.loss), **asdict(model.disturbance))
     restriction, epoch_steps = model.restriction, math.ceil(summary.frames / (train.batch * train.frames))
     codebook = replace(
         codebook,
