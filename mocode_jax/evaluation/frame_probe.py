@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import compress, product
 from typing import NamedTuple
 
@@ -77,14 +78,16 @@ class FrameProbe:
         known = np.where(np.repeat(fitting, [len(at) for at in frames]), sampled, UNLABELLED)
         fits = [regression.fit(known, count, penalty) for penalty in PENALTIES]
         transitions = count_transitions(list(compress(states, fitting)), count)
-        logits = [self._logits(recording, fits) for recording in compress(recordings, tuning)]
         truths = list(compress(labels, tuning))
 
         def merit(fit: int, evidence: float) -> float:
             scores = segmentation_scores(truths, _decode([x[fit] for x in logits], evidence, transitions))
             return scores["accuracy"] + scores["f1@50"]
 
-        best, self.evidence = max(product(range(len(fits)), EVIDENCE), key=lambda choice: merit(*choice))
+        choices = list(product(range(len(fits)), EVIDENCE))
+        with ThreadPoolExecutor(2) as threads:  # running sums and Viterbi each use one core
+            logits = list(threads.map(lambda recording: self._logits(recording, fits), compress(recordings, tuning)))
+            best, self.evidence = choices[np.argmax(list(threads.map(merit, *zip(*choices, strict=True))))]
         self.penalty = PENALTIES[best]
         self._fits = (
             regression.fit(sampled // 2, count // 2, self.penalty),

@@ -45,10 +45,11 @@ class LogisticRegression:
 
     def fit(self, labels: Int[np.ndarray, " rows"], classes: int, penalty: float) -> Linear:
         """A row with a negative label is left out."""
-        targets = labels[:, None] == np.arange(classes)
+        known = labels >= 0
+        features, targets = self._rotated if known.all() else self._rotated[known], np.eye(classes)[labels[known]]
         stretch = (CURVATURE * self._variances.clip(0) + penalty) ** -0.5
         with jax.default_matmul_precision("highest"):  # a line search cannot work with an accelerator's rounding
-            weights, bias = _minimize(self._rotated, targets / targets.sum(), stretch, penalty, *self._limits)
+            weights, bias = _minimize(features, targets / targets.sum(), stretch, penalty, *self._limits)
         kernel = self._axes @ np.asarray(weights) / self._scale[:, None]
         return Linear(kernel.astype(np.float32), (np.asarray(bias) - self._mean @ kernel).astype(np.float32))
 
