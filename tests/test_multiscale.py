@@ -145,7 +145,7 @@ def test_scores_are_at_the_full_rate_and_beside_the_engineered_inputs(model):
     assert results.usage["run_length"] >= 53 / 14
 
 
-def test_a_grouping_across_subjects_is_stored_whole_and_needs_the_data_once(model, tmp_path):
+def test_a_grouping_across_subjects_is_the_same_when_read_back_or_refitted(model, tmp_path):
     x, first = hugadb_table(0, 400)[:, :36], model.grouping(3, 0.1)
     model.save(tmp_path / "copy")
     stored = mc.load(tmp_path / "copy").grouping(3, 0.1)

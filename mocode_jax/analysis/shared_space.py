@@ -32,10 +32,10 @@ class SharedSpace(NamedTuple):
         mean = points.mean(0)
         change, points = _scatter(points - later), points - mean
         total, placed = 2 * _scatter(points), points
+        owners = np.unique(subjects)[:, None] == subjects
         for _ in range(ROUNDS):
-            owners = (subjects == subject for subject in np.unique(subjects))
             apart = sum(_scatter(points[~own] - points[own][vq(placed[~own], placed[own])[0]]) for own in owners)
-            noise = apart / len(np.unique(subjects)) + PERSISTENCE * change
+            noise = apart / len(owners) + PERSISTENCE * change
             noise += (RIDGE * noise.diagonal().mean() + 1e-6 * total.diagonal().mean()) * np.eye(len(noise))
             axes = scipy.linalg.eigh(total, noise)[1][:, ::-1][:, :size].astype(np.float32)
             placed = points @ axes

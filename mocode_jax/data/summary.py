@@ -90,10 +90,8 @@ def summarize(dataset: Dataset, supervision: str = "") -> Summary:
         identity += " " + hashlib.sha256(labels.astype(np.int32).data).hexdigest()
     inputs = fit_normalization([(r.values, r.valid) for r in recordings], preparation.inputs)
     pairs = [(r.targets, r.valid) for r in recordings if r.targets is not None]
-    targets, groups = (
-        fit_normalization(pairs, preparation.targets) if pairs else None,
-        int(group_indices(recordings).max()) + 1,
-    )
+    targets = fit_normalization(pairs, preparation.targets) if pairs else None
+    groups = int(group_indices(recordings).max()) + 1
     return Summary(first.channels, first.rate, frames, inputs, targets, groups, None, identity, classes, preparation)
 
 

@@ -16,7 +16,7 @@ from mocode_jax.models.causal import apply, over_frames, position_error
 from mocode_jax.models.chunks import causal_chunks, joined
 from mocode_jax.models.method import Metrics, Variables, global_mean, weigh
 from mocode_jax.models.motion_code import MotionCode, Seen, latent_terms
-from mocode_jax.models.scales import ScaledEncoder, describe, levelled, salience
+from mocode_jax.models.scales import ScaledEncoder, levelled, salience
 from mocode_jax.ops import quantize
 
 KEPT = 4
@@ -76,7 +76,7 @@ class Multiscale(MotionCode):
 
     @partial(jax.jit, static_argnums=0)
     def _describe_chunk(self, memory: Any, inputs: Array, valid: Array) -> tuple[Array, Any]:
-        return describe(inputs, valid, self.encoder.scale, self.encoder.settling, memory)
+        return self.encoder.describe(inputs, valid, memory)
 
     def _views(self, crop: Batch, key: PRNGKeyArray) -> tuple[Array, Array, Batch]:
         """For a random part of one crop: the features of two disturbed copies, its own features, and itself."""
@@ -84,9 +84,7 @@ class Multiscale(MotionCode):
         gain, offset = jax.random.normal(key, (2, 2, 1, channels))
         inputs, own = jnp.asarray(crop.inputs)[None], crop.inputs if crop.relative is None else crop.relative
         copies = jnp.concatenate([inputs * jnp.exp(self.gain * gain) + self.offset * offset, own[None]])
-        features, _ = describe(
-            copies, jnp.broadcast_to(crop.valid, (3, time)), self.encoder.scale, self.encoder.settling
-        )
+        features, _ = self.encoder.describe(copies, jnp.broadcast_to(crop.valid, (3, time)))
 
         size, end = max(2, time // KEPT), time - jnp.argmax(crop.valid[::-1])
         start = (jax.random.uniform(start_key) * jnp.maximum(end - size + 1, 0)).astype(jnp.int32)

@@ -67,12 +67,16 @@ class ScaledEncoder(Encoder):
         valid: Bool[Array, "*batch time"],
         history: list[tuple[Array, Array]] | None = None,
     ) -> Attended:
-        features, memory = describe(inputs, valid, self.scale, self.settling, history[0] if history else None)
+        features, memory = self.describe(inputs, valid, history[0] if history else None)
         encoded = self.of_features(features, valid, history[1:] if history else None)
         return encoded._replace(history=[memory, *encoded.history])
 
     def of_features(self, *arguments: object) -> Attended:
         return super().__call__(*arguments)  # type: ignore[arg-type]
+
+    @nn.nowrap
+    def describe(self, inputs: Array, valid: Array, memory: Memory | None = None) -> tuple[Array, Memory]:
+        return describe(inputs, valid, self.scale, self.settling, memory)
 
     @nn.nowrap
     def no_history(self, width: int) -> list[tuple[np.ndarray, np.ndarray]]:
