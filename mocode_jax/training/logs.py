@@ -1,27 +1,39 @@
 """A run's figures, in `metrics.jsonl` and for TensorBoard."""
 
 import json
+import logging
 import re
-import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from typing import TextIO
+from contextlib import contextmanager
 
-from tensorboardX import SummaryWriter
+from etils import epath
 
 from mocode_jax.configs.schema import TrainConfig
-from mocode_jax.training.storage import is_remote, write_whole
+from mocode_jax.training.events import event_file_name, scalar_event, start_events
+from mocode_jax.training.failures import StorageError
+from mocode_jax.training.storage import append, is_remote, write_whole
 from mocode_jax.training.workdir import Workdir
+
+log = logging.getLogger(__name__)
 
 
 class Logs:
-    def __init__(
-        self, config: TrainConfig, start: int, file: TextIO, board: SummaryWriter, staged: tuple[Path, Workdir] | None
-    ) -> None:
-        self._config, self._file, self._board, self._staged = config, file, board, staged
+    """Nothing can be appended to in a bucket, so logs for one are kept in memory and uploaded whole."""
+
+    def __init__(self, workdir: Workdir, config: TrainConfig, start: int) -> None:
+        self._config, self._metrics, self._events = config, workdir.metrics, workdir.tensorboard / event_file_name()
         self._logged_step, self._logged_time = start, time.perf_counter()
+        self._staged: dict[epath.Path, bytearray] = {}
+        self._behind, self._failing = False, False
+        earlier = (
+            "".join(line for step, line in logged_lines(workdir) if step <= start) if self._metrics.exists() else ""
+        )
+        for file, content in ((self._metrics, earlier.encode()), (self._events, start_events(start + 1))):
+            if is_remote(file):
+                self._staged[file] = bytearray(content)
+            else:
+                write_whole(file, content)
 
     def wants(self, step: int) -> bool:
         return step % self._config.log_every == 0 or step in (1, self._config.steps)
@@ -30,17 +42,28 @@ class Logs:
         now, frames = time.perf_counter(), (step - self._logged_step) * self._config.batch * self._config.frames
         metrics = {**metrics, "frames_per_second": round(frames / (now - self._logged_time), 1)}
         self._logged_step, self._logged_time = step, now
-        print(json.dumps({"step": step, "loss": metrics["loss"], **metrics}), file=self._file, flush=True)
-        for name, value in metrics.items():
-            self._board.add_scalar(name, value, step)
+        line = json.dumps({"step": step, "loss": metrics["loss"], **metrics}) + "\n"
+        for file, content in ((self._metrics, line.encode()), (self._events, scalar_event(step, metrics))):
+            if self._staged:
+                self._staged[file] += content
+                self._behind = True
+            else:
+                append(file, content)
 
     def flush(self) -> None:
-        """Nothing can be appended to in a bucket, so logs for one are kept here and copied there whole."""
-        if self._staged:
-            self._board.flush()
-            local, workdir = self._staged
-            for file in filter(Path.is_file, local.rglob("*")):
-                write_whole(workdir.path / file.relative_to(local), file.read_bytes())
+        """An upload that fails stops nothing, since the next one makes up for it."""
+        try:
+            self.upload()
+        except StorageError as error:
+            if not self._failing and self._logged_step < self._config.steps:
+                log.warning("Could not upload the logs of %s (%s). Still trying", self._metrics.parent, error.__cause__)
+            self._failing = True
+
+    def upload(self) -> None:
+        if self._behind:
+            for file, content in self._staged.items():
+                write_whole(file, bytes(content))
+            self._behind, self._failing = False, False
 
 
 @contextmanager
@@ -49,16 +72,8 @@ def open_logs(workdir: Workdir, config: TrainConfig, start: int) -> Iterator[Log
     if start == config.steps:
         yield None
         return
-    with ExitStack() as stack:
-        staged = (
-            (Path(stack.enter_context(tempfile.TemporaryDirectory())), workdir) if is_remote(workdir.path) else None
-        )
-        local = Workdir(staged[0]) if staged else workdir
-        if workdir.metrics.exists():
-            write_whole(local.metrics, "".join(line for step, line in logged_lines(workdir) if step <= start))
-        file = stack.enter_context(Path(local.metrics).open("a"))
-        board = stack.enter_context(SummaryWriter(str(local.tensorboard), purge_step=start + 1))
-        yield Logs(config, start, file, board, staged)
+    yield (logs := Logs(workdir, config, start))
+    logs.upload()
 
 
 def logged_lines(workdir: Workdir) -> list[tuple[int, str]]:

@@ -9,7 +9,8 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -19,6 +20,7 @@ from filelock import FileLock, Timeout
 
 from mocode_jax.configs.loading import absolute_path
 from mocode_jax.errors import MocodeError
+from mocode_jax.training.failures import BucketPath, naming
 
 log = logging.getLogger(__name__)
 
@@ -31,22 +33,33 @@ def is_remote(path: str | os.PathLike[str]) -> bool:
 
 
 def location(path: str | os.PathLike[str]) -> epath.Path:
-    return epath.Path(path if is_remote(path) else absolute_path(path))
+    return BucketPath(os.fspath(path)) if is_remote(path) else epath.Path(absolute_path(path))
 
 
 def write_whole(place: str | os.PathLike[str], content: str | bytes) -> None:
-    """A reader, or a crash, finds the old file or the new one and never part of either."""
-    path, content = epath.Path(place), content.encode() if isinstance(content, str) else content
-    if is_remote(path):  # an object appears whole, or not at all
-        path.write_bytes(content)
-        return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    """A reader, a crash or a power cut finds the old file or the new one, and never part of either."""
+    content = content.encode() if isinstance(content, str) else content
+    with naming(place, "written"):
+        if is_remote(place):  # an object appears whole, or not at all
+            location(place).write_bytes(content)
+            return
+        path = Path(place)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+        try:
+            with draft.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def append(place: str | os.PathLike[str], content: bytes) -> None:
+    """Add to a file on a disk. Nothing stays in a buffer, to fail later."""
+    with naming(place, "written"), Path(place).open("ab") as file:
+        file.write(content)
 
 
 def write_json(path: epath.Path, value: Any) -> None:
@@ -71,16 +84,16 @@ def read_arrays(path: epath.Path) -> dict[str, np.ndarray]:
 
 @contextmanager
 def sole_writer(directory: epath.Path) -> Iterator[None]:
-    directory.mkdir(parents=True, exist_ok=True)
-    try:
-        with (
-            _lease(directory / ".lease")
-            if is_remote(directory)
-            else FileLock(directory / ".lock", timeout=0, thread_local=False)
-        ):
-            yield
-    except Timeout:
-        raise MocodeError(f"Another job is writing to {directory}. Wait, or choose another --workdir.") from None
+    remote = is_remote(directory)
+    file = location(directory) / (".lease" if remote else ".lock")
+    with ExitStack() as held:
+        try:
+            with naming(file, "written", Timeout):
+                directory.mkdir(parents=True, exist_ok=True)
+                held.enter_context(_lease(file) if remote else FileLock(file, timeout=0, thread_local=False))
+        except Timeout:
+            raise MocodeError(f"Another job is writing to {directory}. Wait, or choose another --workdir.") from None
+        yield
 
 
 @contextmanager
@@ -97,6 +110,7 @@ def _lease(file: epath.Path) -> Iterator[None]:
                 raise Timeout(str(file))
 
     def renew() -> None:
+        failing = False
         while not done.wait(BEAT_SECONDS):
             try:
                 if not content().startswith(mine):
@@ -104,8 +118,11 @@ def _lease(file: epath.Path) -> Iterator[None]:
                     _thread.interrupt_main()
                     return
                 file.write_text(f"{mine} {uuid.uuid4().hex}")
+                failing = False
             except OSError as error:
-                log.warning("Could not renew %s: %s", file, error)
+                if not failing:
+                    log.warning("Could not renew %s (%s). Still trying", file, error.__cause__ or error)
+                failing = True
 
     if found := content():
         log.info("Waiting to see whether the job that wrote %s is alive", file)
@@ -119,5 +136,6 @@ def _lease(file: epath.Path) -> Iterator[None]:
     finally:
         done.set()
         thread.join()
-        if content().startswith(mine):
-            file.unlink()
+        with suppress(OSError):  # a lease that is left behind runs out
+            if content().startswith(mine):
+                file.unlink()
