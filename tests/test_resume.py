@@ -5,6 +5,8 @@ import os
 import runpy
 import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -81,11 +83,34 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(finished, tmp_path, monkeyp
     with monkeypatch.context() as patch:
         patch.setattr(atomicity.AtomicRenameTemporaryPath, "finalize", full)
         patch.setattr(checkpoints, "KEEP", 1)
-        with pytest.raises(mc.MocodeError, match=r"could not be written.*No space left"):
+        with pytest.raises(mc.MocodeError, match=r"checkpoints/8 could not be written.*No space left"):
             mc.train("demo", tmp_path, GAIT)
     assert mc.load(tmp_path).step == 4
     mc.train("demo", tmp_path, GAIT)
     assert_same_run(tmp_path, finished)
+
+
+def test_arrays_that_do_not_fit_give_one_message_and_none_from_a_thread(tmp_path):
+    program = """
+import logging, resource, sys
+import numpy as np
+from mocode_jax.errors import MocodeError
+from mocode_jax.training.checkpoints import State, Variables, open_checkpoints
+from mocode_jax.training.storage import location
+
+logging.getLogger("absl").setLevel(logging.CRITICAL)
+arrays = {f"array_{i}": np.random.rand(2**14) for i in range(60)}
+resource.setrlimit(resource.RLIMIT_FSIZE, (2**16, 2**16))
+try:
+    with open_checkpoints(location(sys.argv[1]), writing=True) as checkpoints:
+        for step in (1, 2):
+            checkpoints.save(State(step, Variables(arrays, {}), arrays))
+except MocodeError as error:
+    sys.exit(str(error))
+"""
+    result = subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True, text=True)
+    (message,) = result.stderr.splitlines()
+    assert message.startswith(f"{tmp_path / '1'} could not be written (File too large)")
 
 
 def test_sigkill_at_random_moments_changes_no_bit(capsys):

@@ -1,10 +1,13 @@
 """Saving and restoring the state. This is the only module that names Orbax."""
 
 import logging
+import sys
 import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import jax
@@ -14,6 +17,7 @@ from orbax.checkpoint import v1 as ocp
 
 from mocode_jax.errors import MocodeError
 from mocode_jax.models.method import Variables
+from mocode_jax.training.failures import StorageError, naming
 from mocode_jax.training.step import State
 
 log = logging.getLogger(__name__)
@@ -25,17 +29,21 @@ class Checkpoints:
     """The checkpoints of one run. They hold host arrays, so they restore on any number of devices."""
 
     def __init__(self, checkpointer: Any) -> None:
-        self._checkpointer = checkpointer
+        self._checkpointer, self._writing = checkpointer, checkpointer.directory
 
     def save(self, state: State) -> None:
         """Write `state`, which must be on the host, in the background. An older one goes only once it is whole."""
         parts = {"variables": state.variables._asdict(), "optimizer": state.optimizer}
         checksums = {name: _checksum(part) for name, part in parts.items()}
-        with self._failing_clearly():
+        _silence_abandoned_writes()
+        with naming(self._writing, "written"):
+            self._checkpointer.wait()
+        self._writing = self._checkpointer.directory / str(int(state.step))
+        with naming(self._writing, "written"):
             self._checkpointer.save_checkpointables_async(int(state.step), parts, force=True, custom_metadata=checksums)
 
     def close(self) -> None:
-        with self._failing_clearly():
+        with naming(self._writing, "written"):
             self._checkpointer.close()
 
     def restore(self, first: State) -> State:
@@ -64,7 +72,7 @@ class Checkpoints:
                 if any(checksums.get(name) not in (None, _checksum(part)) for name, part in loaded.items()):
                     raise ValueError("its content has changed")
                 return step, loaded
-            except MemoryError:
+            except (MemoryError, StorageError):  # a bucket that does not answer says nothing about the checkpoint
                 raise
             except Exception as error:  # Orbax and TensorStore raise many types, the bare one included
                 problem = (
@@ -77,35 +85,56 @@ class Checkpoints:
                 log.warning("%s. Falling back to the one before", problem)
         return None
 
-    @contextmanager
-    def _failing_clearly(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            raise MocodeError(
-                f"A checkpoint could not be written to {self._checkpointer.directory} ({str(error)[:200]}). "
-                "Earlier ones are kept. If the disk is full, make room and run the same command again."
-            ) from error
+
+class _Alone(ocp.options.MultiprocessingOptions):
+    """Orbax skips its barriers if the only active process is this one, but its two layers number processes differently.
+
+    v1 goes by the distributed process id, and the v0 code beneath it by `jax.process_index()`.
+    On a TPU pod they differ.
+    """
+
+    def v0(self) -> Any:
+        return replace(super().v0(), primary_host=jax.process_index(), active_processes={jax.process_index()})
 
 
 @contextmanager
 def open_checkpoints(directory: epath.Path, *, writing: bool = False) -> Iterator[Checkpoints]:
     """On leaving, waits for any save in progress. A writer clears away saves that were cut short."""
-    me = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(
-        primary_host=me, active_processes={me}, barrier_sync_key_prefix=uuid.uuid4().hex
+    alone = _Alone(
+        primary_host=None, active_processes={ocp.multihost.process_index()}, barrier_sync_key_prefix=uuid.uuid4().hex
     )
-    keep = ocp.training.preservation_policies.LatestN(KEEP)
-    if not directory.exists():
-        directory.mkdir(parents=True, exist_ok=True)
     context = ocp.Context(multiprocessing_options=alone) if jax.process_count() > 1 else None
-    checkpoints = Checkpoints(
-        ocp.training.Checkpointer(directory, context=context, preservation_policy=keep, cleanup_tmp_directories=writing)
-    )
+    keep = ocp.training.preservation_policies.LatestN(KEEP)
+    with naming(directory, "opened"):
+        if not directory.exists():
+            directory.mkdir(parents=True, exist_ok=True)
+        checkpoints = Checkpoints(
+            ocp.training.Checkpointer(
+                directory, context=context, preservation_policy=keep, cleanup_tmp_directories=writing
+            )
+        )
     try:
         yield checkpoints
-    finally:
-        checkpoints.close()
+    except BaseException:
+        with suppress(StorageError):  # the first error is the one to report
+            checkpoints.close()
+        raise
+    checkpoints.close()
+
+
+@cache
+def _silence_abandoned_writes() -> None:
+    """When one array cannot be written, Orbax closes the event loop that TensorStore reports the others to.
+
+    Each of those then prints a traceback from its own thread, some after the error itself has been raised.
+    """
+    report = sys.unraisablehook
+
+    def report_others(unraisable: Any) -> None:
+        if unraisable.object is not None or str(unraisable.exc_value) != "Event loop is closed":
+            report(unraisable)
+
+    sys.unraisablehook = report_others
 
 
 def _checksum(tree: Any) -> int:
