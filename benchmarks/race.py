@@ -99,7 +99,7 @@ def _forget():
 
 
 class Track(ExitStack):
-    """Both workers get our allocator setting."""
+    """On a CPU, both workers get our allocator setting."""
 
     def __init__(self):
         super().__init__()

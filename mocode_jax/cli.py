@@ -32,7 +32,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logging.getLogger("absl").setLevel(logging.CRITICAL)  # TFDS and Orbax log what we then say plainly
     keep_freed_memory()
     compile_small_loops()
-    cache_compilations()
     status = _run(options)
     if status not in (0, Stopped.STATUS) and _in_company(options):
         sys.stdout.flush()
@@ -42,6 +41,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(options: argparse.Namespace) -> int:
     try:
+        if options.command not in ("train", "sweep"):  # those check their settings before they import JAX
+            cache_compilations()
         COMMANDS[options.command](options)
         return 0
     except Stopped as stopped:
@@ -68,7 +69,7 @@ def _train(options: argparse.Namespace) -> None:
     unknown = config.data.clips and is_deferred("train.batch", settings.get("train.batch"))
     if not unknown and not _in_company(options):
         split_cores(config.train.batch, *([config.data.video.batch] if isinstance(config.data, JigsawsConfig) else []))
-    _connect(options)
+    _start_jax(options)
     from mocode_jax.api.training import train_settings
     from mocode_jax.training.workdir import Workdir
 
@@ -85,7 +86,7 @@ def _sweep(options: argparse.Namespace) -> None:
     for settings in expand(read_settings(options.config, overrides)):
         resolve(settings, options.config)
     workdir = options.workdir or RUNS / f"{Path(options.config).stem}_sweep"
-    _connect(options)
+    _start_jax(options)
     allow_open_files()
     ranking = mocode_jax.sweep(options.config, workdir, overrides, share=options.share, stack=options.stack)
     print(f"{ranking}\n\nThe table, a CSV file and a plot are in {workdir}")
@@ -124,7 +125,8 @@ def _in_company(options: argparse.Namespace) -> bool:
     return any(getattr(options, name, None) is not None for name in ("coordinator", "processes", "process", "cluster"))
 
 
-def _connect(options: argparse.Namespace) -> None:
+def _start_jax(options: argparse.Namespace) -> None:
+    cache_compilations()
     if _in_company(options):
         mocode_jax.connect(options.coordinator, options.processes, options.process, options.cluster)
 

@@ -10,12 +10,13 @@ from hypothesis import settings
 
 from mocode_jax.process import compile_small_loops
 
+jax.config.update("jax_platforms", "cpu")
+os.environ.pop("MOCODE_CPU_TUNING", None)
 compile_small_loops()  # as the commands do
 # Models here are tiny, so compiling is most of the time. These make it four times as fast.
 os.environ["XLA_FLAGS"] += " --xla_backend_optimization_level=0"
 if jax.__version_info__ < (0, 11):
     os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
-jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
@@ -30,6 +31,7 @@ def private_caches(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TFDS_DATA_DIR", str(tmp_path_factory.mktemp("prepared")))
         patch.setenv("JAX_COMPILATION_CACHE_DIR", jax.config.jax_compilation_cache_dir)
+        patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.3")
         yield
 
 
