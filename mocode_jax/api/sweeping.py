@@ -26,6 +26,7 @@ from mocode_jax.training.storage import location, write_whole
 log = logging.getLogger(__name__)
 
 
+@hosts.together()
 def sweep(
     config: str | Path, workdir: Place, overrides: Overrides = None, *, share: tuple[int, int] = (0, 1), stack: int = 8
 ) -> Ranking:
@@ -50,6 +51,7 @@ def sweep(
         _run(group, str(config), data, stack)
     if hosts.is_writer() and share[0] == 0:
         find_baselines(trials[0], data, root)
+    hosts.wait_for_all()  # the others rank what the writer has scored
     return _conclude(trials, root, data)
 
 
@@ -84,5 +86,4 @@ def _conclude(trials: Sequence[Planned], root: epath.Path, data: SweepData) -> R
             (root / "results.png").unlink(missing_ok=True)
             for name, content in ranking.files().items():
                 write_whole(root / name, content)
-    hosts.wait_for_all()
     return ranking

@@ -27,12 +27,14 @@ from mocode_jax.training.workdir import Workdir, extent_of
 log = logging.getLogger(__name__)
 
 
+@hosts.together()
 def train(config: str | Path, workdir: Place, overrides: Overrides = None) -> Model | dict[str, Model]:
     """Train a preset or a TOML file in `workdir`, or resume it there. Cross-validation gives a model for each fold."""
     folds = train_settings(read_settings(config, overrides), str(config), Workdir(workdir))
     return {fold.path.name: load(fold.path) for fold in folds} if folds else load(workdir)
 
 
+@hosts.together()
 def train_settings(settings: Mapping[str, Any], origin: str, directory: Workdir) -> list[Workdir]:
     """Returns the directories of the folds, if there are any."""
     config, undecided = resolve(settings, origin), [key for key, value in settings.items() if is_deferred(key, value)]

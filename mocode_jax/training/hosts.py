@@ -1,7 +1,11 @@
 """Several processes as one job. The first one alone writes, and tells the others what it finds."""
 
+import atexit
 import hashlib
 import ipaddress
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import jax
@@ -12,9 +16,13 @@ from mocode_jax.configs.loading import PATH_KEYS, flatten
 from mocode_jax.configs.schema import Config
 from mocode_jax.data.summary import Summary
 from mocode_jax.errors import MocodeError
+from mocode_jax.process import drop_default_cache
+from mocode_jax.training.rendezvous import Rendezvous
 
 HEARTBEAT_SECONDS = 60
 """A process that is silent for this long ends the job."""
+
+_rendezvous = Rendezvous()
 
 
 def connect(
@@ -42,6 +50,22 @@ def connect(
         )
     except ValueError as error:
         raise MocodeError(f"This does not look like a {cluster} job ({error}). Give --coordinator instead.") from None
+    if _rendezvous.processes > 1:
+        drop_default_cache()
+        atexit.register(_leave)  # it runs before JAX's own handler, which aborts the job after 300 s
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    """No process leaves the block before all have finished it. An error on one ends the wait of the others."""
+    jax.devices()  # processes must start their devices within minutes of each other, so before any long work
+    _rendezvous.broken = False
+    try:
+        yield
+    except BaseException as error:
+        _rendezvous.abandon(f"failed: {error!s}" if isinstance(error, MocodeError) else f"failed: {error!r}")
+        raise
+    wait_for_all()
 
 
 def is_writer() -> bool:
@@ -52,6 +76,7 @@ def from_writer(tree: Any) -> Any:
     """The writer's arrays, bit for bit. The others pass arrays of the same shapes and types."""
     if jax.process_count() == 1:
         return tree
+    wait_for_all()  # the devices' own exchanges have time limits
     leaves, structure = jax.tree.flatten(jax.tree.map(np.asarray, tree))
     sent = multihost_utils.broadcast_one_to_all([np.frombuffer(x.tobytes(), np.uint8) for x in leaves])
     arrays = (np.asarray(raw, np.uint8).view(x.dtype).reshape(x.shape) for raw, x in zip(sent, leaves, strict=True))
@@ -60,22 +85,28 @@ def from_writer(tree: Any) -> Any:
 
 def check_agreement(config: Config, summary: Summary) -> None:
     """Refuse a job whose processes were given different settings or data."""
-    if jax.process_count() > 1:
-        job = summary.digest, [item for item in flatten(config).items() if item[0] not in PATH_KEYS]
-        digests = multihost_utils.process_allgather(
-            np.frombuffer(hashlib.sha256(repr(job).encode()).digest(), np.uint8)
-        )
-        if others := np.flatnonzero((digests != digests[0]).any(1)).tolist():
-            raise MocodeError(f"Process {others[0]} has other settings or data than process 0. Give all the same.")
+    job = summary.digest, [item for item in flatten(config).items() if item[0] not in PATH_KEYS]
+    digests = _rendezvous.gather(hashlib.sha256(repr(job).encode()).hexdigest())
+    if others := [process for process, digest in enumerate(digests) if digest != digests[0]]:
+        raise MocodeError(f"Process {others[0]} has other settings or data than process 0. Give all the same.")
 
 
 def on_any(flag: bool) -> bool:
-    """Whether it holds on any process. All of them wait here for the last."""
-    return bool(multihost_utils.process_allgather(np.array(flag)).any()) if jax.process_count() > 1 else flag
+    """Whether it holds on any process. All of them wait here for the last, however long that takes."""
+    return "True" in _rendezvous.gather(str(flag))
 
 
 def wait_for_all() -> None:
     on_any(False)
+
+
+def _leave() -> None:
+    """A script may go on alone after training. After an error there is no waiting: the others may never come."""
+    if hasattr(sys, "last_value"):
+        _rendezvous.abandon(f"failed: {sys.last_value!r}")
+    elif not _rendezvous.broken:
+        with suppress(MocodeError):
+            _rendezvous.leave()
 
 
 def _is_loopback(host: str) -> bool:

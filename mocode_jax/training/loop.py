@@ -129,6 +129,7 @@ def _train(
                 for run, wanted, own in zip(runs, due, devices.fetch(state), strict=False):
                     if not run.failure and (wanted or (stopping and run.running)):
                         run.save(own)
+                hosts.wait_for_all()  # a save can be slow, and the next step's exchanges have time limits
             if stopping or not any(run.running for run in runs):
                 return
 
