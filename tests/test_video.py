@@ -1,10 +1,15 @@
+import hashlib
 import json
+import shutil
 
+import av
+import huggingface_hub
 import jax
 import numpy as np
 import pytest
 from etils import epath
 from jigsaws_download import write_jigsaws
+from PIL import Image
 from safetensors.numpy import load_file, save_file
 from scipy.special import erf, softmax
 from tiny import MOTION_CODE, assert_trees_close, logged
@@ -12,11 +17,15 @@ from tiny import MOTION_CODE, assert_trees_close, logged
 import mocode_jax as mc
 from mocode_jax.configs.loading import load_config
 from mocode_jax.models.axis import ALONE
+from mocode_jax.training.workdir import Workdir
 from mocode_jax.video import features, tuning
 from mocode_jax.video.frames import decode_frames
+from mocode_jax.video.preprocessor import PREPROCESSOR, Preprocessor, read_preprocessor
 from mocode_jax.video.weights import find_weights, read_vit, write_vit
 
 WIDTH, PATCH, SIZE, HEADS = 8, 4, 12, 2
+IMAGES = {"size": {"height": SIZE, "width": SIZE}, "resample": 3, "rescale_factor": 1 / 200}
+IMAGES |= {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 
 
 @pytest.fixture(scope="module")
@@ -44,10 +53,11 @@ def weights(tmp_path_factory):
     (folder / "config.json").write_text(
         json.dumps({"model_type": "vit", "num_hidden_layers": 2, "num_attention_heads": HEADS, **sizes})
     )
+    (folder / PREPROCESSOR).write_text(json.dumps(IMAGES))
     return folder
 
 
-def by_the_book(arrays, image):
+def by_the_book(arrays, image, factor=1 / 255, mean=0.5, std=0.5):
     def linear(x, name):
         return x @ arrays[f"vit.{name}.weight"].T + arrays[f"vit.{name}.bias"]
 
@@ -55,7 +65,7 @@ def by_the_book(arrays, image):
         x = (x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True)
         return x * arrays[f"vit.{name}.weight"] + arrays[f"vit.{name}.bias"]
 
-    pixels, name = (image / 255 - 0.5) / 0.5, "vit.embeddings.patch_embeddings.projection"
+    pixels, name = (image * factor - mean) / std, "vit.embeddings.patch_embeddings.projection"
     corners = [(row, column) for row in range(0, SIZE, PATCH) for column in range(0, SIZE, PATCH)]
     x = [np.einsum("ijc,ocij->o", pixels[r : r + PATCH, c : c + PATCH], arrays[f"{name}.weight"]) for r, c in corners]
     x = (
@@ -121,6 +131,7 @@ def test_from_video_to_codes_with_the_vit_tuned_on_the_training_fold_only(weight
     model = mc.train("jigsaws_video", run, settings)
     assert sorted(tuned_on) == ["B001", "B002", "D001"]
     assert logged(run / "vit")[-1]["step"] == 4
+    assert read_preprocessor(epath.Path(run / "vit/tuned")) == read_preprocessor(epath.Path(weights))
     before, after = (read_vit(epath.Path(folder))[1]["patches"]["kernel"] for folder in (weights, run / "vit/tuned"))
     assert 0 < np.abs(after - before).max() < 0.1
     assert "Suturing_B001: the video ends 20 frames before" in caplog.text
@@ -135,6 +146,29 @@ def test_from_video_to_codes_with_the_vit_tuned_on_the_training_fold_only(weight
     assert mc.study(run).channels[0] == "right_position_x"
 
 
+def test_features_follow_the_preprocessor_and_weights_without_one_keep_theirs(weights, tmp_path):
+    video = write_jigsaws(tmp_path, subjects="B", video=(64, 48)) / "Suturing/video/Suturing_B002_capture1.avi"
+    tuned, arrays = shutil.copytree(weights, tmp_path / "vit/tuned"), load_file(weights / "model.safetensors")
+    with av.open(video) as container:
+        frame = next(container.decode(video=0))
+
+    def first():
+        return features.Features(Workdir(tmp_path), str(tmp_path))(video, video.read_bytes())[0]
+
+    image = np.asarray(frame.to_image().resize((SIZE, SIZE), Image.Resampling.BICUBIC))
+    assert_trees_close(first(), by_the_book(arrays, image, 1 / 200, IMAGES["image_mean"], IMAGES["image_std"]), 1e-4)
+    (tuned / PREPROCESSOR).unlink()
+    image = frame.to_ndarray(width=SIZE, height=SIZE, format="rgb24", interpolation="BILINEAR")
+    assert_trees_close(first(), by_the_book(arrays, image), 1e-4)
+    digest = hashlib.sha256((tuned / "model.safetensors").read_bytes()).hexdigest()[:32]
+    assert (tmp_path / "mocode_jax/video_features" / digest).exists()
+
+
+def test_the_preprocessor_is_downloaded_with_the_weights(weights, tmp_path, monkeypatch):
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda _, file: shutil.copy(weights / file, tmp_path))
+    assert read_preprocessor(find_weights("someone/vit")).resample == Image.Resampling.BICUBIC
+
+
 def test_bad_videos_and_weights_are_named(tmp_path):
     video = write_jigsaws(tmp_path, subjects="B", video=(64, 48)) / "Suturing/video/Suturing_B002_capture1.avi"
     content = video.read_bytes()
@@ -142,5 +176,11 @@ def test_bad_videos_and_weights_are_named(tmp_path):
     for damaged, message in ((content[: len(content) * 2 // 3], "cut off"), (b"not a video", "cannot be decoded")):
         with pytest.raises(mc.MocodeError, match=rf"B002_capture1\.avi .*{message}"):
             list(decode_frames(video, damaged, 8))
+    assert next(decode_frames(video, content, 8, Preprocessor(size=10, do_center_crop=True, crop_size=8))).shape[0] == 8
+    with pytest.raises(mc.MocodeError, match="64 × 48, but the ViT takes 8 × 8"):
+        next(decode_frames(video, content, 8, Preprocessor(do_resize=False)))
+    (tmp_path / PREPROCESSOR).write_text('{"image_std": 0}')
+    with pytest.raises(mc.MocodeError, match=r"preprocessor_config\.json cannot be followed.*image_std"):
+        read_preprocessor(epath.Path(tmp_path))
     with pytest.raises(mc.MocodeError, match="does not hold a ViT"):
         read_vit(epath.Path(tmp_path))

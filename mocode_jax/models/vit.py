@@ -6,6 +6,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray, Scalar, UInt8
 
@@ -16,7 +17,7 @@ from mocode_jax.models.method import Metrics, Variables
 
 
 class ViT(nn.Module):
-    """Images to the class token's last state. The defaults are ViT-Base's."""
+    """Images to the class token's last state. The defaults are ViT-Base's. Pixels are from 0 to 255."""
 
     size: int = 224
     patch: int = 16
@@ -26,11 +27,14 @@ class ViT(nn.Module):
     heads: int = 12
     epsilon: float = 1e-12
     dtype: DTypeLike = jnp.float32
+    pixel_mean: tuple[float, ...] = (127.5, 127.5, 127.5)
+    pixel_std: tuple[float, ...] = (127.5, 127.5, 127.5)
 
     @nn.compact
     def __call__(self, images: UInt8[Array, "batch size size 3"]) -> Float[Array, "batch width"]:
         batch, side = len(images), self.size // self.patch
-        pixels = images.reshape(batch, side, self.patch, side, self.patch, 3) / 127.5 - 1
+        mean, std = np.array([self.pixel_mean, self.pixel_std], np.float32).reshape(2, 1, 1, 1, 3)
+        pixels = (images / std - mean / std).reshape(batch, side, self.patch, side, self.patch, 3)
         patches = pixels.transpose(0, 1, 3, 5, 2, 4).reshape(batch * side**2, -1)
         x = nn.Dense(self.width, dtype=self.dtype, name="patches")(patches).reshape(batch, -1, self.width)
         token = self.param("token", nn.initializers.zeros, (1, 1, self.width))

@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 import jax
+import msgspec
 import numpy as np
 from etils import epath
 from jaxtyping import Array, Float
@@ -21,9 +22,11 @@ from mocode_jax.data.table import Table
 from mocode_jax.models.chunks import padded
 from mocode_jax.models.method import Tree
 from mocode_jax.models.vit import ViT
+from mocode_jax.ops.precision import full_precision
 from mocode_jax.training.storage import read_arrays, write_arrays
 from mocode_jax.training.workdir import Workdir
 from mocode_jax.video.frames import decode_frames, frame_rate
+from mocode_jax.video.preprocessor import read_preprocessor
 from mocode_jax.video.tuning import tune
 from mocode_jax.video.weights import WEIGHTS, read_vit
 
@@ -33,19 +36,21 @@ FRAMES_PER_CALL = 16
 
 
 class Features:
-    """They are filed under hashes of the weights and of the video, so they are never stale."""
+    """They are filed under hashes of the weights, their preprocessor and the video, so they are never stale."""
 
     def __init__(self, workdir: Workdir, cache: str) -> None:
         self._weights = Workdir(workdir.vit).tuned
-        digest = hashlib.sha256((self._weights / WEIGHTS).read_bytes()).hexdigest()[:32]
-        self._folder = epath.Path(cache_root(cache) / "video_features" / digest)
+        self._preprocessor = read_preprocessor(self._weights)
+        digest = hashlib.sha256((self._weights / WEIGHTS).read_bytes())
+        digest.update(msgspec.json.encode(self._preprocessor) if self._preprocessor else b"")
+        self._folder = epath.Path(cache_root(cache) / "video_features" / digest.hexdigest()[:32])
 
     def __call__(self, place: Path, content: bytes) -> Float[np.ndarray, "time width"]:
         file = self._folder / f"{hashlib.sha256(content).hexdigest()[:32]}.npz"
         if not file.exists():
             log.info("Computing the features of %s", place.name)
             vit, params = self._network
-            frames, parts = decode_frames(place, content, vit.size), []
+            frames, parts = decode_frames(place, content, vit.size, self._preprocessor), []
             while images := list(islice(frames, FRAMES_PER_CALL)):
                 parts.append(
                     np.asarray(_apply(vit, params, padded(np.stack(images), 0, FRAMES_PER_CALL)))[: len(images)]
@@ -55,7 +60,7 @@ class Features:
 
     @cached_property
     def _network(self) -> tuple[ViT, Tree]:
-        vit, params = read_vit(self._weights)
+        vit, params = read_vit(self._weights, self._preprocessor)
         return vit, jax.device_put(params)
 
 
@@ -101,5 +106,6 @@ def _names(features: Float[np.ndarray, "frames width"]) -> tuple[str, ...]:
 
 
 @partial(jax.jit, static_argnums=0)
+@full_precision
 def _apply(vit: ViT, params: Tree, images: Array) -> Array:
     return vit.apply({"params": params}, images)  # type: ignore[return-value]

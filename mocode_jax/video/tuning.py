@@ -27,6 +27,7 @@ from mocode_jax.training.devices import Devices
 from mocode_jax.training.step import State, first_state, make_optimizer, train_step
 from mocode_jax.training.workdir import Workdir
 from mocode_jax.video.frames import decode_frames
+from mocode_jax.video.preprocessor import Preprocessor, read_preprocessor, write_preprocessor
 from mocode_jax.video.weights import WEIGHTS, find_weights, read_vit, write_vit
 
 log = logging.getLogger(__name__)
@@ -79,13 +80,21 @@ def tune(kinematics: Dataset, config: Config, workdir: Workdir) -> None:
     own, summary = Config(seed=config.seed, data=config.data, train=train), summarize(kinematics)
     directory.check_config(own)
     directory.check_data(summary)
-    if hosts.from_writer(np.array((directory.tuned / WEIGHTS).exists())):
+    tuned, begun = (directory.tuned / WEIGHTS).exists(), directory.trained_on() is not None
+    if tuned and workdir.trained_on():  # one process may ask alone, to probe the run
         return
-    vit, params = read_vit(find_weights(video.weights))
+    tuned, begun = hosts.from_writer(np.array([tuned, begun]))
+    if tuned:
+        return
+    published = find_weights(video.weights, with_preprocessor=not begun)
+    preprocessor = read_preprocessor(directory.path if begun else published)  # a run keeps the one that it began with
+    vit, params = read_vit(published, preprocessor)
     with directory.claim(own, summary) if hosts.is_writer() else nullcontext():
+        if hosts.is_writer() and not begun:
+            write_preprocessor(directory.path, preprocessor)
         if video.steps:
             images, targets = _examples(
-                videos(config.data).files(), kinematics.train, summary.inputs, vit.size, video.frames
+                videos(config.data).files(), kinematics.train, summary.inputs, vit.size, preprocessor, video.frames
             )
             log.info("%s: tuning the ViT on %s frames", directory.path, f"{len(images):,}")
             (failure,) = loop.run(
@@ -96,19 +105,26 @@ def tune(kinematics: Dataset, config: Config, workdir: Workdir) -> None:
         if hosts.is_writer():
             with open_checkpoints(directory.checkpoints) as checkpoints:
                 params = found[1].params["vit"] if (found := checkpoints.variables()) else params
-            write_vit(directory.tuned, vit, params)
+            write_vit(directory.tuned, vit, params, preprocessor)
             directory.checkpoints.rmtree()  # six times the size of the weights
     hosts.wait_for_all()
 
 
 def _examples(
-    files: Iterable[tuple[Path, bytes]], trials: Sequence[Recording], normalize: Normalization, size: int, most: int
+    files: Iterable[tuple[Path, bytes]],
+    trials: Sequence[Recording],
+    normalize: Normalization,
+    size: int,
+    preprocessor: Preprocessor | None,
+    most: int,
 ) -> tuple[list[UInt8[np.ndarray, "size size 3"]], Float[np.ndarray, "frames outputs"]]:
     by_name, stride = {trial.name.lower(): trial for trial in trials}, math.ceil(sum(map(len, trials)) / most)
     pairs = [
         pair
         for place, content in files
         if (trial := by_name.get(trial_of(place)))
-        for pair in zip(decode_frames(place, content, size, stride), normalize(trial.values[::stride]), strict=False)
+        for pair in zip(
+            decode_frames(place, content, size, preprocessor, stride), normalize(trial.values[::stride]), strict=False
+        )
     ]
     return [image for image, _ in pairs], np.stack([target for _, target in pairs])

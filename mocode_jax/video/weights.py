@@ -1,4 +1,4 @@
-"""A ViT's weights, in the form in which Hugging Face publishes them: `config.json` and `model.safetensors`."""
+"""A ViT's weights, in the form in which Hugging Face publishes them."""
 
 import json
 from collections.abc import Iterator
@@ -8,12 +8,15 @@ import numpy as np
 import safetensors.numpy
 from etils import epath
 from flax.traverse_util import flatten_dict, unflatten_dict
+from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
 from mocode_jax.configs.loading import absolute_path
 from mocode_jax.errors import MocodeError
 from mocode_jax.models.method import Tree
 from mocode_jax.models.vit import ViT
+from mocode_jax.training.failures import StorageError
 from mocode_jax.training.storage import write_json, write_whole
+from mocode_jax.video.preprocessor import PREPROCESSOR, Preprocessor, write_preprocessor
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 SIZES = {
@@ -37,12 +40,14 @@ LAYER = {
 }
 
 
-def find_weights(name: str) -> epath.Path:
+def find_weights(name: str, *, with_preprocessor: bool = True) -> epath.Path:
     """A folder as it is, or a model of the Hugging Face hub, downloaded on first use."""
     if absolute_path(name).is_dir():
         return epath.Path(absolute_path(name))
     try:
         huggingface_hub.hf_hub_download(name, CONFIG)
+        if with_preprocessor:
+            _download_preprocessor(name)
         return epath.Path(huggingface_hub.hf_hub_download(name, WEIGHTS)).parent
     except Exception as error:  # the client's types differ between its releases
         raise MocodeError(
@@ -51,7 +56,18 @@ def find_weights(name: str) -> epath.Path:
         ) from error
 
 
-def read_vit(folder: epath.Path) -> tuple[ViT, Tree]:
+def _download_preprocessor(name: str) -> None:
+    """A model may have none. That must not be taken for granted when the hub is merely out of reach."""
+    try:
+        huggingface_hub.hf_hub_download(name, PREPROCESSOR)
+    except EntryNotFoundError as error:
+        if isinstance(error, LocalEntryNotFoundError) and not huggingface_hub.try_to_load_from_cache(
+            name, PREPROCESSOR
+        ):
+            raise
+
+
+def read_vit(folder: epath.Path, preprocessor: Preprocessor | None = None) -> tuple[ViT, Tree]:
     try:
         config = json.loads((folder / CONFIG).read_text())
         if config.get("model_type") != "vit" or config.get("hidden_act", "gelu") != "gelu":
@@ -66,14 +82,16 @@ def read_vit(folder: epath.Path) -> tuple[ViT, Tree]:
             ).astype(np.float32)
             for ours, theirs in _names(vit.layers)
         }
+    except StorageError:
+        raise
     except (OSError, ValueError, KeyError, safetensors.SafetensorError) as error:
         raise MocodeError(
             f"{folder} does not hold a ViT as {CONFIG} and {WEIGHTS} ({error!r}). Download it again."
         ) from None
-    return vit, unflatten_dict(params)
+    return preprocessor.normalizing(vit) if preprocessor else vit, unflatten_dict(params)
 
 
-def write_vit(folder: epath.Path, vit: ViT, params: Tree) -> None:
+def write_vit(folder: epath.Path, vit: ViT, params: Tree, preprocessor: Preprocessor | None = None) -> None:
     """The weights come last, so a folder that has them is whole."""
     flat = flatten_dict(params)
     arrays = {
@@ -83,6 +101,7 @@ def write_vit(folder: epath.Path, vit: ViT, params: Tree) -> None:
     key = "embeddings.patch_embeddings.projection.weight"
     arrays[key] = arrays[key].reshape(vit.width, 3, vit.patch, vit.patch)
     write_json(folder / CONFIG, {"model_type": "vit", **{theirs: getattr(vit, ours) for ours, theirs in SIZES.items()}})
+    write_preprocessor(folder, preprocessor)
     write_whole(folder / WEIGHTS, safetensors.numpy.save(arrays))
 
 
