@@ -8,6 +8,7 @@ from jaxtyping import Float
 
 from mocode_jax.models.mcae import MCAE, Capsules
 from mocode_jax.models.method import Variables
+from mocode_jax.ops.precision import full_precision
 
 STRONGEST = 5
 
@@ -23,6 +24,7 @@ class ShiftResponse(NamedTuple):
         return np.linalg.lstsq(self.shifts, self.moves.mean((2, 3)))[0].T
 
 
+@full_precision
 def explain(network: MCAE, variables: Variables, tracks: Float[np.ndarray, "2 frames planes tracks"]) -> Capsules:
     return jax.device_get(
         jax.jit(network.apply, static_argnames="method")(variables._asdict(), tracks, method="explain")

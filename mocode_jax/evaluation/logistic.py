@@ -8,6 +8,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, Scalar
 
+from mocode_jax.ops.precision import full_precision
 from mocode_jax.ops.products import matmul
 
 CURVATURE = 0.02
@@ -48,8 +49,7 @@ class LogisticRegression:
         known = labels >= 0
         features, targets = self._rotated if known.all() else self._rotated[known], np.eye(classes)[labels[known]]
         stretch = (CURVATURE * self._variances.clip(0) + penalty) ** -0.5
-        with jax.default_matmul_precision("highest"):  # a line search cannot work with an accelerator's rounding
-            weights, bias = _minimize(features, targets / targets.sum(), stretch, penalty, *self._limits)
+        weights, bias = _minimize(features, targets / targets.sum(), stretch, penalty, *self._limits)
         kernel = self._axes @ np.asarray(weights) / self._scale[:, None]
         return Linear(kernel.astype(np.float32), (np.asarray(bias) - self._mean @ kernel).astype(np.float32))
 
@@ -65,6 +65,7 @@ def _principal_axes(
 
 
 @jax.jit
+@full_precision  # a line search cannot work with an accelerator's rounding
 def _minimize(
     features: Float[Array, "rows features"],
     targets: Float[Array, "rows classes"],

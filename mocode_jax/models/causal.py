@@ -17,6 +17,7 @@ from mocode_jax.models.chunks import CHUNK, causal_chunks, joined
 from mocode_jax.models.method import Tree, Variables, global_mean
 from mocode_jax.models.transformer import Attended, History
 from mocode_jax.ops import attention_rollout, received_weights, strongest_lags
+from mocode_jax.ops.precision import full_precision
 
 
 class Rollout(NamedTuple):
@@ -75,6 +76,7 @@ class CausalAutoencoder(ABC):
         return stack.no_history(self.encoder.width)
 
     @partial(jax.jit, static_argnums=0)
+    @full_precision
     def encode_chunk(
         self,
         variables: Variables,
@@ -86,6 +88,7 @@ class CausalAutoencoder(ABC):
         return self.represent(variables.params, latents), history
 
     @partial(jax.jit, static_argnums=0)
+    @full_precision
     def _latents_chunk(
         self,
         variables: Variables,
@@ -96,6 +99,7 @@ class CausalAutoencoder(ABC):
         return apply(self.encoder, variables.params["encoder"], inputs, valid, history)[:2]
 
     @partial(jax.jit, static_argnums=0)
+    @full_precision
     def _decode_chunk(
         self, variables: Variables, history: list[History], representation: Array
     ) -> tuple[Float[Array, "time outputs"], list[History]]:
@@ -103,6 +107,7 @@ class CausalAutoencoder(ABC):
         return apply(self.decoder, params["decoder"], self.vectors(params, representation), history)[:2]
 
     @partial(jax.jit, static_argnums=0)
+    @full_precision
     def _rollout_chunk(
         self,
         variables: Variables,

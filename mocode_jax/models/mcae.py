@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from mocode_jax.models.layers import relu
 from mocode_jax.models.tracks import BatchNorm, BiLSTM, HalvingConv, Linear, Training, uniform
 from mocode_jax.ops.capsules import Pose, bound_pose, decode_segments, decode_snippets, similarity_pose
+from mocode_jax.ops.precision import full_precision
 from mocode_jax.ops.products import matmul
 
 HIDDEN = 32
@@ -149,6 +150,7 @@ class MCAE(nn.Module):
         presence, pose = presence.reshape(-1, *batch), pose.reshape(-1, *batch)
         return Capsules(presence, pose, _chain(from_snippets), _chain(from_segments), losses)
 
+    @full_precision
     def segment_templates(self) -> Float[Array, "2 frames segment_capsules"]:
         """The track that each segment capsule draws alone, at the identity pose."""
         alone = jnp.eye(self.segment_capsules)

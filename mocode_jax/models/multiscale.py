@@ -18,6 +18,7 @@ from mocode_jax.models.method import Metrics, Variables, global_mean, weigh
 from mocode_jax.models.motion_code import MotionCode, Seen, latent_terms
 from mocode_jax.models.scales import ScaledEncoder, levelled, salience
 from mocode_jax.ops import quantize
+from mocode_jax.ops.precision import full_precision
 
 KEPT = 4
 """The network trains on one such part of each crop. What comes before it only fills the running means."""
@@ -75,6 +76,7 @@ class Multiscale(MotionCode):
         return joined(causal_chunks(self._describe_chunk, memory, inputs, valid), len(inputs))
 
     @partial(jax.jit, static_argnums=0)
+    @full_precision
     def _describe_chunk(self, memory: Any, inputs: Array, valid: Array) -> tuple[Array, Any]:
         return self.encoder.describe(inputs, valid, memory)
 

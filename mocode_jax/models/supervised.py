@@ -15,6 +15,7 @@ from mocode_jax.models.axis import ALONE, Axis
 from mocode_jax.models.chunks import overlapping_chunks
 from mocode_jax.models.convolutions import TCN, SkillNetwork
 from mocode_jax.models.method import Metrics, Variables, global_mean
+from mocode_jax.ops.precision import full_precision
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class Supervised:
         return overlapping_chunks(partial(self._chunk, variables), inputs, valid, self.backbone.reach)
 
     @partial(jax.jit, static_argnums=0)
+    @full_precision
     def _chunk(self, variables: Variables, inputs: Array, valid: Array) -> Float[Array, "time width"]:
         return self._features(variables, inputs[None], valid[None])[0]
 

@@ -16,6 +16,7 @@ from mocode_jax.models.axis import ALONE, Axis
 from mocode_jax.models.canonical import canonical
 from mocode_jax.models.method import Metrics, Tree, Variables, global_mean, weigh
 from mocode_jax.models.tracks import Training, uniform
+from mocode_jax.ops.precision import full_precision
 from mocode_jax.ops.products import matmul
 
 PLANES = {2: ((0, 1),), 3: ((0, 1), (1, 2), (0, 2))}
@@ -47,7 +48,7 @@ class TwoViews:
 
     def start(self, batch: Batch, key: PRNGKeyArray) -> Variables:
         clips, present = self._bodies(batch.inputs)
-        tracks = self.tracks(clips[None])
+        tracks = self._tracks(clips[None])
         noise = jnp.zeros((self.network.noise_size, *tracks.shape[2:]))
         state = self.network.init(key, tracks, Training(self._per_track(present, views=1), noise, key, ALONE))
         return Variables(state["params"], state.get("statistics", {}))
@@ -59,9 +60,9 @@ class TwoViews:
         (clips, present), (bodies, joints, axes) = self._bodies(batch.inputs), self.layout
         views_key, noise_key, shared_key = jax.random.split(key, 3)
         if self.warp:
-            tracks = self.tracks(jax.vmap(self.warp.views, out_axes=1)(clips, batch.example_keys(views_key)))
+            tracks = self._tracks(jax.vmap(self.warp.views, out_axes=1)(clips, batch.example_keys(views_key)))
         else:
-            tracks = self.tracks(two_views(clips, jnp.asarray(batch.place), len(clips) * axis.size, views_key))
+            tracks = self._tracks(two_views(clips, jnp.asarray(batch.place), len(clips) * axis.size, views_key))
         shape = (self.network.noise_size, len(PLANES[axes]), 2 * bodies * joints)
         noise = jax.vmap(lambda key: uniform(self.noise)(key, shape), out_axes=-1)(batch.example_keys(noise_key))
         counted = self._per_track(present, views=2)
@@ -84,6 +85,7 @@ class TwoViews:
         return variables._replace(statistics=seen), {}
 
     @partial(jax.jit, static_argnums=0)
+    @full_precision
     def embed(
         self, variables: Variables, inputs: Float[Array | np.ndarray, "batch frames channels"]
     ) -> Float[Array, "batch features"]:
@@ -93,14 +95,21 @@ class TwoViews:
         return self._pool(features, present)[0].T
 
     @partial(jax.jit, static_argnums=0)
+    @full_precision
     def engineered(self, inputs: Float[Array | np.ndarray, "batch frames channels"]) -> Float[Array, "batch features"]:
         """Clips in their own frame: a baseline for `canonical`."""
         return canonical(self._bodies(inputs)[0], self.torso).reshape(len(inputs), -1)
 
+    @full_precision
     def tracks(
         self, clips: Float[Array, "views batch frames bodies joints axes"]
     ) -> Float[Array, "2 frames planes tracks"]:
         """What the network is given."""
+        return self._tracks(clips)
+
+    def _tracks(
+        self, clips: Float[Array, "views batch frames bodies joints axes"]
+    ) -> Float[Array, "2 frames planes tracks"]:
         return project(canonical(clips, self.torso) if self.canonical else clips)
 
     def _bodies(
