@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -34,8 +35,9 @@ def main():
     rate = model.summary.preprocessing.row_rate
     x = np.random.default_rng(0).normal(0, 3000, (200_000, len(model.channels))).round(2).astype("f")
 
-    model.encode(x[:10])
-    print(f"model.encode: {len(x) / np.median([timed(model.encode, x) for _ in range(3)]):,.0f} frames/s")
+    encode = partial(model.encode, force=True)  # noise is nothing like the training data
+    encode(x[:10])
+    print(f"model.encode: {len(x) / np.median([timed(encode, x) for _ in range(3)]):,.0f} frames/s")
     stream = model.stream()
     median, worst = 1000 * np.percentile([timed(stream.push, row) for row in x[:3000]], [50, 99])
     print(f"stream.push of one frame: median {median:.2f} ms, 99th percentile {worst:.2f} ms")
@@ -50,7 +52,7 @@ def main():
                     **dict(zip(model.channels, part.T, strict=True)),
                 }
                 pyarrow.csv.write_csv(pa.table(columns), out, pyarrow.csv.WriteOptions(include_header=not start))
-        for command in (["encode"], ["segment", "--groups", "10"]):
+        for command in (["encode", "--force"], ["segment", "--force", "--groups", "10"]):
             began = time.perf_counter()
             job = subprocess.Popen(
                 [sys.executable, "-c", MOCODE, *command, "--workdir", options.workdir, "--out", f"{scratch}/out", file],

@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 
 from mocode_jax.configs.loading import presets
-from mocode_jax.configs.schema import GROUP_SECONDS
 
 RUNS = Path("runs")
 
@@ -54,11 +53,13 @@ def make_parser() -> argparse.ArgumentParser:
         own.add_argument(
             "--rate", type=float, metavar="HZ", help="of files that state none; default: the training data's"
         )
+        own.add_argument("--force", action="store_true", help="also take files with other units or a faulty sensor")
+        own.add_argument("--unfinished", action="store_true", help="use a run whose training has not finished")
     encode.add_argument("--keyframes", action="store_true", help="add a column that marks keyframes")
     encode.add_argument("--latents", action="store_true", help="also write <stem>.latents.npy")
     encode.add_argument("--means", action="store_true", help="also write the segment means, as <stem>.means.npy")
     segment.add_argument("--groups", type=int, required=True, metavar="K", help="the number of activities")
-    segment.add_argument("--seconds", type=float, default=GROUP_SECONDS, help="the time scale; default: %(default)s")
+    segment.add_argument("--seconds", type=float, help="the time scale; default: the run's probe.seconds")
     return parser
 
 

@@ -105,12 +105,12 @@ def _figures(options: argparse.Namespace) -> None:
 
 
 def _encode(options: argparse.Namespace) -> None:
-    extras = {name: getattr(options, name) for name in ("rate", "keyframes", "latents", "means")}
+    extras = {name: getattr(options, name) for name in ("rate", "keyframes", "latents", "means", "force", "unfinished")}
     print(*mocode_jax.encode(_workdir(options), options.words, options.out, **extras), sep="\n")
 
 
 def _segment(options: argparse.Namespace) -> None:
-    extras = {"seconds": options.seconds, "rate": options.rate}
+    extras = {name: getattr(options, name) for name in ("seconds", "rate", "force", "unfinished")}
     print(*mocode_jax.segment(_workdir(options), options.words, options.out, options.groups, **extras), sep="\n")
 
 

@@ -76,7 +76,8 @@ def test_gini_is_half_the_relative_mean_difference():
 
 def test_chance_is_the_share_of_all_frames_near_a_boundary():
     labels = np.array([0] * 8 + [1] * 12 + [-1] * 5)
-    assert boundary_shares([np.isin(range(25), [1, 6, 9, 10, 22])], [labels], reach=2) == (0.5, 0.2)
+    assert boundary_shares([np.isin(range(25), [1, 6, 9, 10, 22])], [labels], reach=2) == (0.5, 0.3)
+    assert boundary_shares([labels == 9], [np.where(np.arange(25) % 8 < 4, 0, -1)], reach=1)[1] == 6 / 13
 
 
 def test_edges_count_transitions_within_recordings_and_survive_graphml():

@@ -57,7 +57,7 @@ def test_a_table_gives_subjects_and_nothing_is_fitted_on_the_held_out_one(tmp_pa
         ("walk3", "ill"),
     ]
     gait_frame(2).assign(left_hip=1e6).to_csv(source / "walk2.csv", index=False)
-    assert load(source).preparation == dataset.preparation
+    assert load(source).preparation.inputs == dataset.preparation.inputs
     tuning = load(source, split="validation")
     assert [[r.name for r in part] for part in (tuning.train, tuning.held_out)] == [["walk4"], ["walk1"]]
 
@@ -133,3 +133,17 @@ def test_clips_come_to_one_place_size_and_length(tmp_path):
     near, far = (load(tmp_path / f"{name}.npz", "clips") for name in ("near", "far"))
     assert (near.train[0].values.shape, len(near.held_out), near.classes) == ((32, 8), 2, ("0", "1"))
     np.testing.assert_allclose(far.held_out[0].values, near.held_out[0].values, atol=1e-3)
+
+
+def test_a_switch_and_a_channel_that_only_rises_are_learned_from(tmp_path):
+    frame = gait_frame(1).assign(foot_switch=lambda x: x.index // 40 % 2, distance=lambda x: x.index**1.1, fog_label=1)
+    frame.to_csv(tmp_path / "walk.csv", index=False)
+    assert load(tmp_path).train[0].channels[6:] == ("foot_switch", "distance")
+
+
+def test_every_file_is_read_or_named(tmp_path, caplog):
+    (write_gait(tmp_path, [1], labels=False) / "walk1.csv").rename(tmp_path / "licence_test_drive.csv")
+    for name in ("a.mat", "b.slp", "c.parquet", "LICENSE.txt"):
+        (tmp_path / name).write_text("Version 2, 2004\n1 2 3\nand so on, at length, in words")
+    assert [recording.name for recording in load(tmp_path).train] == ["licence_test_drive"]
+    assert [name for name in ("a.mat", "b.slp", "c.parquet", "LICENSE.txt") if name not in caplog.text] == []

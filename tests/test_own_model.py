@@ -13,7 +13,9 @@ from test_segments import means_by_loop
 from tiny import arguments, contents
 
 import mocode_jax as mc
+from mocode_jax.api.fitting import _tables
 from mocode_jax.cli import main
+from mocode_jax.data.files.columns import Hints
 from mocode_jax.data.gait import CHANNELS
 
 NEW = gait_frame(9, 45)
@@ -159,8 +161,8 @@ def test_a_bad_file_is_named_and_the_rest_are_encoded(home, tmp_path, capsys):
     assert run(home, "encode", tmp_path / "out", source) == 1
     errors = capsys.readouterr().err
     assert "empty.csv is empty" in errors
-    assert "lost: never present, so held at their training mean: left_knee" in errors
-    assert sorted(file.name for file in (tmp_path / "out").iterdir()) == ["lost.csv", "walk1.csv"]
+    assert "lost.csv: left_knee is stuck or missing" in errors
+    assert sorted(file.name for file in (tmp_path / "out").iterdir()) == ["walk1.csv"]
 
 
 def test_segment_needs_neither_the_data_nor_retraining(home, tmp_path):
@@ -221,3 +223,25 @@ def test_clips_from_training_to_features(tmp_path):
     clip = pd.read_csv(source / "c1.csv")[["x", "y"]].to_numpy()
     np.testing.assert_allclose(pd.read_csv(file).iloc[:, 1:], model.embed([clip + 1000]), atol=1e-4)
     assert 'id="capsules"' in mc.report(tmp_path / "run").read_text()
+
+
+@pytest.mark.parametrize(
+    ("shape", "channels", "count"),
+    [
+        ((200, 128, 3), None, None),
+        ((100, 128, 3), None, None),
+        ((200, 128, 3), "xyz", 200),
+        ((200, 128, 6), None, 200),
+        ((5, 900, 3), None, 5),
+        ((900, 17, 3), None, 1),
+        ((900, 2, 17, 3), None, 1),
+    ],
+)
+def test_an_array_is_one_recording_or_several_only_where_that_is_plain(shape, channels, count):
+    rng = np.random.default_rng(0)
+    array = rng.normal(size=shape).cumsum(0 if count == 1 else 1)
+    if count:
+        assert len(_tables(array, False, channels, Hints())) == count
+    else:
+        with pytest.raises(mc.MocodeError, match=r"\[array\] for one, or list\(array\) for several"):
+            mc.fit(array, rate=50)

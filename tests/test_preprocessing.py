@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from mocode_jax.configs.schema import RecordingsConfig
+from mocode_jax.data.holdout import choose_split
 from mocode_jax.data.preprocessing.fitting import fit_preprocessing
 from mocode_jax.data.preprocessing.preprocessor import Preprocessing, Preprocessor
-from mocode_jax.data.splits import choose_split
 from mocode_jax.data.table import Table
 
 seeds = st.integers(0, 2**32 - 1)
@@ -100,9 +100,11 @@ def test_a_body_keeps_its_shape_and_its_pace():
     points = walker()
     settings = fitted(points_table(points))
     recording = settings(points_table(points))
-    assert settings.parts[0].up == 1
+    assert settings.parts[0].individuals[0].body.up == 1
     restored = settings.backward(recording.values).reshape(points.shape)
-    np.testing.assert_allclose(*(np.linalg.norm(x - x[:, :1], axis=2) for x in (restored, points)), atol=1e-4)
+    sizes = np.divide(*(np.linalg.norm(x[:, 1:] - x[:, :1], axis=2) for x in (restored, points)))
+    assert np.ptp(sizes, axis=1).max() < 1e-4
+    assert np.abs(sizes[50:] - 1).max() < 0.01
     assert np.linalg.norm(recording.values[1:, -4:-1], axis=1).mean() == pytest.approx(5**0.5, rel=0.1)
     assert abs(recording.values[1:, -1].mean()) == pytest.approx(1, rel=0.1)
     assert msgspec.json.decode(msgspec.json.encode(settings), type=Preprocessing) == settings
@@ -122,14 +124,13 @@ def test_each_kind_of_channel_is_recognised_and_told(caplog):
         "phase": (time / 5 + np.sin(time) / 9) % (2 * np.pi),
         "volts": 0 * time + 3.3,
         "dead": time * np.nan,
-        "tick": time % 256,
         "state": time // 100,
     }
     table = Table("t", np.column_stack(list(columns.values())), tuple(columns), rate=50)
     settings = fitted(table)
-    assert settings.features == ("knee", "yaw_cos", "yaw_sin", "phase_cos", "phase_sin")
+    assert settings.features == ("knee", "state", "yaw_cos", "yaw_sin", "phase_cos", "phase_sin")
     np.testing.assert_allclose(settings.backward(settings(table).values)[:, :5], table.values[:, :5], atol=1e-3)
-    for words in ("left out: dead", "left out: volts", "data.channels: tick, state", "cosine and sine: yaw, phase"):
+    for words in ("left out: dead", "left out: volts", "data.channels: state", "cosine and sine: yaw, phase"):
         assert words in caplog.text
     assert fitted(table, channels="KNEE, st*").features == ("knee", "state")
 

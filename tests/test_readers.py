@@ -1,6 +1,7 @@
 import pickle
 import tarfile
 import warnings
+from pathlib import Path
 
 import c3d
 import h5py
@@ -259,3 +260,16 @@ def test_real_files(real_data, tmp_path):
         "vicon": (580, 153),
     }
     assert shapes == flies | others
+
+
+def test_a_marker_that_moves_forward_is_no_clock(tmp_path):
+    file = Path(__file__).parent / "cases/headerless_forward_walk.csv"
+    for rate in (None, 100):
+        (table,) = mc.read(file, rate=rate)
+        assert (table.values.shape, table.times) == ((40, 9), None)
+    (table,) = mc.read(file, time_column="1")
+    assert (table.values.shape, table.times[1] - table.times[0]) == ((40, 8), pytest.approx(0.004))
+    assert read(tmp_path, rows_of(0.012 * ROWS, A, B)).values.shape == (40, 3)
+    assert read(tmp_path, rows_of(ROWS / 50, A, B), rate=100).values.shape == (40, 3)
+    assert read(tmp_path, rows_of(7 + ROWS / 50, A, B), rate=50).values.shape == (40, 2)
+    assert read(tmp_path, "x,uhr\n" + rows_of(A, ROWS / 50), time_column="Uhr").times[1] == 0.02

@@ -121,6 +121,27 @@ def test_sigkill_at_random_moments_changes_no_bit(capsys):
     assert "900 logged steps identical: True" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("name", ["mice", "bare"])
+def test_a_run_on_a_folder_in_format_1_keeps_its_preprocessing_codes_and_groups(tmp_path, name):
+    """The archive holds runs of version 0.4.0 on files that are now read otherwise, and what `segment` wrote.
+
+    `mice` has points at (0, 0), a switch, filtered twins and a file named like a licence; `bare` has no header.
+    """
+    shutil.unpack_archive(HERE / "format_1_folders.tar.gz", tmp_path)
+    run, source = tmp_path / name, tmp_path / name / "source"
+    before = contents(run)
+    for file in mc.segment(run, sorted(source.glob("day*")), tmp_path / "now", 3):
+        assert file.read_bytes() == (tmp_path / f"{name}_groups" / file.name).read_bytes()
+    timelines = mc.study(run).timelines
+    assert len(timelines) == {"mice": 8, "bare": 2}[name]
+    assert contents(run) == before
+    if name == "mice":
+        assert timelines[0].predictions is not None
+        (source / f"{timelines[0].recording.name}.csv").rename(source / f"{timelines[0].recording.name}_.csv")
+        with pytest.raises(mc.MocodeError, match="by name"):
+            mc.study(run)
+
+
 def test_a_work_directory_of_the_first_release_still_opens_and_resumes(tmp_path):
     """The archive holds a run of `GAIT` that version 0.1.0 probed, and the codes that it gave `x`."""
     shutil.unpack_archive(HERE / "format_1.tar.gz", tmp_path)

@@ -21,9 +21,8 @@ def gini(weights: Float[np.ndarray, " frames"]) -> float:
 
 
 def near_boundaries(labels: Int[np.ndarray, " time"], reach: int) -> Bool[np.ndarray, " time"]:
-    """True within `reach` frames of a change from one label to another."""
-    known = labels != UNLABELLED
-    changes = np.flatnonzero((labels[1:] != labels[:-1]) & known[1:] & known[:-1]) + 1
+    """True within `reach` frames of the start or end of a labelled segment, other than the recording's own."""
+    changes = np.flatnonzero(labels[1:] != labels[:-1]) + 1
     frames = np.arange(len(labels))
     return np.searchsorted(changes, frames + reach, side="right") > np.searchsorted(
         changes, frames - reach, side="right"

@@ -1,6 +1,7 @@
 """Training on arrays or files with one call."""
 
 import dataclasses
+import math
 import os
 import shutil
 import tempfile
@@ -17,14 +18,18 @@ from mocode_jax.api.loading import Overrides, Place, load
 from mocode_jax.api.training import train_settings
 from mocode_jax.configs.loading import absolute_path, read_settings, resolve
 from mocode_jax.configs.schema import OwnSection
-from mocode_jax.data.files.arrays import write_table
+from mocode_jax.data.files.arrays import roughness, write_table
 from mocode_jax.data.files.columns import Hints, hints_of
 from mocode_jax.data.files.reading import given_table, read
 from mocode_jax.data.table import Table
 from mocode_jax.errors import MocodeError
+from mocode_jax.failures import naming
 from mocode_jax.trained.model import Model
 from mocode_jax.training.storage import is_remote
 from mocode_jax.training.workdir import Workdir
+
+SHORTEST, USUAL_POINTS, MOST_POINTS = 16, 64, 1000
+"""The frames of the shortest recording; and the points of most skeletons, and of any."""
 
 
 def fit(
@@ -71,7 +76,9 @@ def _tables(data: Any, clips: bool, channels: Sequence[str] | None, hints: Hints
         and all(isinstance(row, list | float | int) and np.ndim(row) < 2 for row in data)
     ):
         data = np.array(data)
-    if isinstance(data, pd.DataFrame | Table) or (hasattr(data, "shape") and not clips and not _is_batch(data)):
+    if isinstance(data, pd.DataFrame | Table) or (
+        hasattr(data, "shape") and not clips and not _is_batch(data, channels)
+    ):
         data = [data]
     named = data.items() if isinstance(data, Mapping) else ((f"recording_{i}", x) for i, x in enumerate(data))
     tables = [
@@ -88,9 +95,29 @@ def _tables(data: Any, clips: bool, channels: Sequence[str] | None, hints: Hints
     return tables
 
 
-def _is_batch(array: Any) -> bool:
-    """`[recordings, time, channels]`, as against `[time, points, axes]`."""
-    return array.ndim > 3 or (array.ndim == 3 and (array.shape[2] not in (2, 3) or array.shape[1] > array.shape[0]))
+def _is_batch(array: Any, channels: Sequence[str] | None) -> bool:
+    """`[recordings, time, ...]`, as against `[time, points, axes]` or `[time, animals, points, axes]`."""
+    if array.ndim < 3:
+        return False
+    (first, second), width = array.shape[:2], math.prod(array.shape[2:])
+    if channels is not None and len(channels) in (width, second * width):
+        return len(channels) < second * width
+    if second < SHORTEST <= first:  # too short to be time
+        return False
+    if first < SHORTEST <= second:
+        return True
+    steps = roughness(np.asarray(array))
+    if array.ndim == 3 and array.shape[2] in (2, 3):
+        if second > MOST_POINTS:
+            return True
+        if second <= USUAL_POINTS and steps < 0.25:
+            return False
+    elif steps > 0.25:
+        return True
+    raise MocodeError(
+        f"An array of {list(array.shape)} may be one recording of {first} frames, or {first} recordings of {second}. "
+        "Give [array] for one, or list(array) for several."
+    )
 
 
 def _store(tables: Sequence[Table], directory: Workdir) -> str:
@@ -101,8 +128,9 @@ def _store(tables: Sequence[Table], directory: Workdir) -> str:
     if wrong := [t.name for t in tables if names[t.name.casefold()] > 1 or "/" in t.name or t.name[:1] in "."]:
         raise MocodeError(f"{wrong[0]!r} names two recordings, or is no file name. Give a dictionary with other names.")
     target = absolute_path(directory.recordings)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=target.parent) as scratch:
+    with naming(target.parent, "created"):
+        target.parent.mkdir(parents=True, exist_ok=True)
+    with naming(target, "written"), tempfile.TemporaryDirectory(prefix=".", dir=target.parent) as scratch:
         (draft := Path(scratch, "recordings")).mkdir()
         for table in tables:
             write_table(draft / f"{table.name}.npz", table)

@@ -17,7 +17,7 @@ from mocode_jax.trained.clips import ClipModel
 from mocode_jax.trained.codes import CodeModel
 from mocode_jax.trained.frames import FrameModel, SupervisedModel
 from mocode_jax.trained.model import Model
-from mocode_jax.training.checkpoints import open_checkpoints
+from mocode_jax.training.checkpoints import checksum_of, open_checkpoints
 from mocode_jax.training.data import data_of_run
 from mocode_jax.training.methods import build_method
 from mocode_jax.training.workdir import Workdir, extent_of
@@ -40,9 +40,10 @@ def load(workdir: Place) -> Model:
         if not (found := checkpoints.variables()):
             raise MocodeError(f"{directory.path} has no checkpoint yet. Run its training command again.")
     step, variables, summary = *found, directory.summary()
-    return model_class(config)(
-        config, summary, build_method(config, summary), jax.device_put(variables), step, directory
-    )
+    if step < config.train.steps:
+        log.warning("Training of %s is unfinished: this is step %d of %d", directory.path, step, config.train.steps)
+    method, checksum = build_method(config, summary), checksum_of(variables._asdict())
+    return model_class(config)(config, summary, method, jax.device_put(variables), step, directory, checksum)
 
 
 def model_class(config: Config) -> type[Model]:
@@ -64,10 +65,7 @@ def overridden(directory: Workdir, overrides: Overrides) -> Config:
 def reopen(directory: Workdir, overrides: Overrides) -> tuple[Model, Dataset]:
     """A run's model with its data."""
     config, model = overridden(directory, overrides), load(directory.path)
-    dataset = data_of_run(config, directory)
-    if model.step < config.train.steps:
-        log.warning("Training is unfinished: this is step %d of %d", model.step, config.train.steps)
-    return dataclasses.replace(model, config=config), dataset
+    return dataclasses.replace(model, config=config), data_of_run(config, directory)
 
 
 def trained_folds(directory: Workdir, config: Config) -> dict[str, list[Workdir]]:

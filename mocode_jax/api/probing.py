@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import math
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -11,13 +12,14 @@ import numpy as np
 
 from mocode_jax.analysis.grouping import Grouping
 from mocode_jax.api.loading import Overrides, Place, overridden, reopen, trained_folds
-from mocode_jax.configs.loading import PROBE_KEYS, flatten
-from mocode_jax.configs.schema import MAX_GROUPS, Config
+from mocode_jax.configs.loading import LABEL_KEYS, PROBE_KEYS, flatten
+from mocode_jax.configs.schema import MAX_GROUPS, Config, OwnSection
 from mocode_jax.data.catalog import is_cross_validated
 from mocode_jax.data.recording import UNLABELLED, Dataset, Recording
 from mocode_jax.data.splits import subject_indices
 from mocode_jax.errors import MocodeError
 from mocode_jax.evaluation.answers import Answers, evaluate, pool
+from mocode_jax.evaluation.caveats import split_caveats
 from mocode_jax.evaluation.clip_probe import probe_clips
 from mocode_jax.evaluation.frame_probe import probe_frames
 from mocode_jax.evaluation.matching import matched_labels
@@ -44,6 +46,7 @@ class Probed(NamedTuple):
     usage: dict[str, float]
     frames: Answers | None = None
     wholes: Answers | None = None
+    caveats: Sequence[str] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,26 +67,28 @@ def probe(workdir: Place, overrides: Overrides = None) -> Results | CrossValidat
 
     schemes, tables = {}, None
     for scheme, folds in trained_folds(directory, config).items():
-        parts, steps = [], []
+        parts, steps, bases = [], [], []
         for fold in folds:
             model, dataset = reopen(fold, overrides)
             parts.append(_probe_model(model, dataset)[1])
             steps.append(model.step)
+            bases.append(dataset.basis)
         evaluation = evaluate(pool([part.frames for part in parts]), pool([part.wholes for part in parts]), dataset)
         evaluation = evaluation._replace(counts={"folds": len(folds), **evaluation.counts})
-        schemes[scheme], tables = (
-            _results(model.config, min(steps), dataset, Probed(evaluation, {})),
-            tables or evaluation.predictions,
-        )
+        pooled = Probed(evaluation, {}, caveats=[*dict.fromkeys(x for part in parts for x in part.caveats)])
+        schemes[scheme] = _results(model.config, min(steps), dataclasses.replace(dataset, basis="".join(bases)), pooled)
+        tables = tables or evaluation.predictions
     assert tables
     directory.write_predictions(tables)
-    write_json(directory.probe, results := CrossValidation(schemes, list(tables)))
+    write_json(directory.probe, results := CrossValidation(schemes, list(tables), _checksums(tables)))
     return results
 
 
 def _probe_model(model: Model, dataset: Dataset) -> tuple[Results, Probed]:
+    if dataset.check:
+        dataset.check()
     log.info("%s: probing the trained model and its baselines", model.workdir.path)
-    probed = score(model, dataset)
+    probed = score(model, dataset)._replace(caveats=split_caveats(dataset))
     model.workdir.write_predictions(probed.evaluation.predictions)
     write_json(model.workdir.probe, results := _results(model.config, model.step, dataset, probed))
     return results, probed
@@ -119,17 +124,21 @@ def score(model: Model, dataset: Dataset, rows: Sequence[str] = ROWS) -> Probed:
         codes = [r.by_row(candidates[TRAINED].represent(r))[r.by_row(r.valid)] for r in dataset.held_out]
         usage = code_usage(codes, len(model.codebook))
         if frames and config.data.labelled == 1:
-            for name, scores in _label_free(candidates, dataset, config).items():
+            for name, scores in _label_free(model, candidates, dataset).items():
                 evaluation.rows.setdefault(name, Row({}, {})).scores.update(scores)
     return Probed(evaluation, usage, frames, wholes)
 
 
-def _label_free(candidates: Mapping[str, _Features], dataset: Dataset, config: Config) -> dict[str, dict[str, Scores]]:
-    """Groups are fitted to all recordings and scored on all, as SMQ's are.
+def _label_free(
+    model: CodeModel, candidates: Mapping[str, _Features], dataset: Dataset
+) -> dict[str, dict[str, Scores]]:
+    """The model's groups are those of `segment`, and the baselines' are fitted alike. All recordings are scored.
 
     The held-out ones are also scored apart, under the same pairing of groups with labels.
     """
-    everything = [*dataset.train, *dataset.held_out]
+    config, everything = model.config, [*dataset.train, *dataset.held_out]
+    trained_on = None if isinstance(config.data, OwnSection) else dataset.train  # labels may have come after training
+    subjects = subject_indices(dataset.train) * model.by_subject
     truths = [recording.truth for recording in everything]
     groups = config.probe.groups or min(len(np.setdiff1d(np.concatenate(truths), [UNLABELLED])), MAX_GROUPS)
     reach, found = math.ceil(config.probe.seconds * everything[0].rate), dict[str, Sequence[np.ndarray]]()
@@ -137,7 +146,11 @@ def _label_free(candidates: Mapping[str, _Features], dataset: Dataset, config: C
         vectors = features.vectors
         series = [(features.represent(recording), recording.valid) for recording in everything]
         try:
-            paths = Grouping.fit(series, subject_indices(everything), vectors, groups, reach)(series, vectors)
+            if name == TRAINED:
+                grouping = model.grouping(groups, recordings=trained_on)
+            else:
+                grouping = Grouping.fit(series[: len(subjects)], subjects, vectors, groups, reach)
+            paths = grouping(series, vectors)
             found[name] = [recording.by_row(path) for recording, path in zip(everything, paths, strict=True)]
         except MocodeError as error:
             log.warning("No label-free score for the %s. %s", name, error)
@@ -152,10 +165,14 @@ def _label_free(candidates: Mapping[str, _Features], dataset: Dataset, config: C
 
 def _results(config: Config, step: int, dataset: Dataset, probed: Probed) -> Results:
     (rows, counts, predictions), published = probed.evaluation, {name: dict(x) for name, x in dataset.published.items()}
-    chosen = {key: value for key, value in flatten(config).items() if key.startswith(("data.source", *PROBE_KEYS))}
-    free = "Label-free groups are fitted to, and scored on, the training and held-out recordings together." * any(
-        "label_free" in row.scores for row in rows.values()
-    )
+    chosen = {
+        k: value for k, value in flatten(config).items() if k.startswith(("data.source", *LABEL_KEYS, *PROBE_KEYS))
+    }
+    caveats = [dataset.caveat, *probed.caveats]
+    if step < config.train.steps:
+        caveats.insert(0, f"Training is unfinished: this is step {step:,} of {config.train.steps:,}.")
+    if any("label_free" in row.scores for row in rows.values()):
+        caveats.append("Label-free groups are fitted to the training recordings, and scored on those and the held-out.")
     return Results(
         step,
         config.data.split,
@@ -163,7 +180,13 @@ def _results(config: Config, step: int, dataset: Dataset, probed: Probed) -> Res
         counts,
         rows,
         published,
-        f"{dataset.caveat} {free}".strip(),
+        " ".join(filter(None, caveats)),
         probed.usage,
         list(predictions),
+        _checksums(predictions),
+        dataset.basis,
     )
+
+
+def _checksums(tables: Mapping[str, str]) -> dict[str, int]:
+    return {stem: zlib.crc32(table.encode()) for stem, table in tables.items()}

@@ -2,27 +2,28 @@
 
 import io
 import json
+import logging
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 
 from mocode_jax.analysis.keyframes import find_keyframes
 from mocode_jax.analysis.study import Study, Timeline
 from mocode_jax.api.loading import Overrides, Place, overridden, reopen, trained_folds
+from mocode_jax.api.stored_scores import Predictions, StoredScores, rebuild_if_damaged, with_probed_labels
 from mocode_jax.configs.loading import PATH_KEYS, flatten
 from mocode_jax.configs.schema import McaeConfig
 from mocode_jax.data.catalog import is_cross_validated
 from mocode_jax.data.recording import UNLABELLED, Dataset
 from mocode_jax.errors import MocodeError
-from mocode_jax.evaluation.results import CrossValidation, Results
+from mocode_jax.evaluation.results import Results
 from mocode_jax.models.causal import CausalAutoencoder
 from mocode_jax.pictures import code_figures, page
 from mocode_jax.pictures.capsule_figures import capsule_figures
@@ -33,10 +34,10 @@ from mocode_jax.trained.codes import CodeModel
 from mocode_jax.trained.frames import FrameModel
 from mocode_jax.trained.model import Model
 from mocode_jax.training.logs import logged_lines
-from mocode_jax.training.storage import read_json, write_json, write_whole
+from mocode_jax.training.storage import write_json, write_whole
 from mocode_jax.training.workdir import Workdir
 
-Predictions = Mapping[str, pd.DataFrame]
+log = logging.getLogger(__name__)
 
 
 class _Material(NamedTuple):
@@ -51,10 +52,14 @@ class _Material(NamedTuple):
 def study(workdir: Place, overrides: Overrides = None) -> Study:
     """The codes, keyframes, graphs and statistics of all of a run's recordings."""
     directory = Workdir(workdir)
+    overrides = with_probed_labels(directory, overrides)
     model, dataset = reopen(directory, overrides)
     if not isinstance(model, FrameModel):
         raise MocodeError(f"{directory.path} is a run on clips, which have no timeline to study.")
-    return _study(model, dataset, _probed(directory, model.step)[1], everything=True)
+    rebuild_if_damaged(directory, [], overrides)
+    stored = StoredScores.read(directory)
+    current = stored.are_of(model.step, dataset.basis, dataset)
+    return _study(model, dataset, stored.predictions if current else {}, everything=True)
 
 
 def figures(workdir: Place, overrides: Overrides = None) -> list[Path]:
@@ -63,7 +68,7 @@ def figures(workdir: Place, overrides: Overrides = None) -> list[Path]:
 
 
 def report(workdir: Place, overrides: Overrides = None) -> Path:
-    """Write `report.html`, and the figures. It shows what `probe` last found, and does not run it."""
+    """Write `report.html`, and the figures. It shows what `probe` last found, if that still holds."""
     directory = Workdir(workdir)
     made, settings = _gather(directory, overrides), flatten(directory.config())
     settings |= {
@@ -77,6 +82,7 @@ def report(workdir: Place, overrides: Overrides = None) -> Path:
 
 
 def _gather(directory: Workdir, overrides: Overrides) -> _Material:
+    overrides = with_probed_labels(directory, overrides)
     config, runs, notes = overridden(directory, overrides), [directory], []
     if is_cross_validated(config):
         scheme, runs = next(iter(trained_folds(directory, config).items()))
@@ -84,20 +90,25 @@ def _gather(directory: Workdir, overrides: Overrides) -> _Material:
             f"Each recording is shown as the fold of {scheme} that held it out saw it. Codes differ between folds, "
             f"so the sections on codes are those of {runs[0].path.name}."
         )
-    studies, steps = list[Study](), []
+    rebuild_if_damaged(directory, runs, overrides)
+    studies, steps, basis, agreeing = list[Study](), [], "", True
     for run in runs:
         model, dataset = reopen(run, overrides)
         steps.append(model.step)
-        probes, predictions = _probed(run, model.step)
+        stored, basis = StoredScores.read(run), basis + dataset.basis
+        agreeing &= (current := stored.are_of(model.step, dataset.basis, dataset))
         if isinstance(model, FrameModel):
-            studies.append(_study(model, dataset, predictions, everything=not studies))
+            studies.append(_study(model, dataset, stored.predictions if current else {}, everything=not studies))
     notes.insert(0, f"The checkpoint of step {min(steps):,} of {model.config.train.steps:,}.")
 
     curves = [
         rows for run in runs if run.metrics.exists() and (rows := [json.loads(line) for _, line in logged_lines(run)])
     ]
-    if is_cross_validated(config):
-        probes, predictions = _probed(directory, min(steps))
+    probes, predictions, _ = stored = StoredScores.read(directory)
+    if probes and not (agreeing and stored.are_of(min(steps), basis, dataset)):
+        probes, predictions = {}, {}
+        notes.append("The checkpoint, labels or held-out recordings have changed since `mocode probe`. Run it again.")
+        log.warning(notes[-1])
     drawn = ({"training": curves_figure(curves)} if curves else {}) | dict(_confusions(predictions))
     tiles = snippets(studies[0]) if isinstance(model, CodeModel) else []
     if studies:
@@ -114,21 +125,6 @@ def _gather(directory: Workdir, overrides: Overrides) -> _Material:
     if studies:
         write_json(directory.figures / "statistics.json", studies[0].statistics)
     return _Material(pictures, probes, studies, tiles, notes, [directory.figures / name for name in contents])
-
-
-def _probed(directory: Workdir, step: int) -> tuple[dict[str, Results], Predictions]:
-    """The results by scheme and the tables of predictions; nothing if they are of another checkpoint."""
-    if not directory.probe.exists():
-        return {}, {}
-    pooled = is_cross_validated(directory.config())
-    stored = read_json(directory.probe, CrossValidation if pooled else Results)
-    probes = stored.schemes if pooled else {"": stored}
-    if next(iter(probes.values())).step != step:
-        return {}, {}
-    files = {stem: file for stem in stored.predictions if (file := directory.predictions / f"{stem}.csv").exists()}
-    return probes, {
-        stem: pd.read_csv(io.BytesIO(file.read_bytes()), dtype=str, na_filter=False) for stem, file in files.items()
-    }
 
 
 def _study(model: FrameModel, dataset: Dataset, predictions: Predictions, *, everything: bool) -> Study:

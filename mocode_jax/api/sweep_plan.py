@@ -17,7 +17,7 @@ from mocode_jax.data.recording import Dataset
 from mocode_jax.data.summary import Summary
 from mocode_jax.errors import MocodeError
 from mocode_jax.training.data import open_data
-from mocode_jax.training.storage import read_json
+from mocode_jax.training.storage import read_derived, read_json
 from mocode_jax.training.workdir import FREE_KEYS, Workdir
 
 
@@ -83,9 +83,8 @@ class SweepData:
 
     def outcome(self, trial: Planned) -> Outcome | None:
         """None if the trial is unfinished, or must be scored again."""
-        if not trial.workdir.outcome.exists():
+        if not (outcome := read_derived(trial.workdir.outcome, lambda file: read_json(file, Outcome))):
             return None
-        outcome = read_json(trial.workdir.outcome, Outcome)
         return outcome if self.basis(trial) == outcome.basis or outcome.diverged else None
 
 

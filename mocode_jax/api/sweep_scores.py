@@ -16,7 +16,7 @@ from mocode_jax.trained.codes import CodeModel
 from mocode_jax.trained.model import Model
 from mocode_jax.training import loop
 from mocode_jax.training.methods import build_method
-from mocode_jax.training.storage import read_json, write_json
+from mocode_jax.training.storage import read_derived, read_json, write_json
 
 BASELINES = "baselines.json"
 
@@ -65,5 +65,5 @@ def find_baselines(first: Planned, data: SweepData, root: epath.Path) -> None:
 
 
 def stored_baselines(first: Planned, basis: str, root: epath.Path) -> dict[str, Scores]:
-    stored = read_json(root / BASELINES, _Baselines) if (root / BASELINES).exists() else None
+    stored = read_derived(root / BASELINES, lambda file: read_json(file, _Baselines))
     return stored.scores if stored and stored.basis == f"{first.workdir.path.name} {basis}" else {}

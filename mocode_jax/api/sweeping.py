@@ -59,6 +59,8 @@ def _run(group: Sequence[Planned], origin: str, data: SweepData, stack: int) -> 
     dataset, summary = data.of(group[0])
     if not dataset.held_out:
         raise MocodeError("The source has no recording of the validation split, so trials could not be ranked.")
+    if dataset.check:
+        dataset.check()
     trials = [loop.Trial(settle(trial.settings, origin, dataset, summary), trial.workdir) for trial in group]
     experiment = Experiment(trials[0].config, dataset, summary)
     devices = Devices(trials[0].config.train.batch, len(trials), stack)  # every wave has one shape, and so one program

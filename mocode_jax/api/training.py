@@ -17,6 +17,7 @@ from mocode_jax.data.recording import Dataset
 from mocode_jax.data.summary import Summary
 from mocode_jax.errors import MocodeError
 from mocode_jax.trained.codes import CodeModel
+from mocode_jax.trained.groups import training_codes
 from mocode_jax.trained.model import Model
 from mocode_jax.training import hosts, loop
 from mocode_jax.training.data import open_data
@@ -70,7 +71,7 @@ def train_settings(settings: Mapping[str, Any], origin: str, directory: Workdir)
             raise MocodeError(f"{failure} Try a lower train.learning_rate, in another --workdir.")
         own = isinstance(config.data, schema.RecordingsConfig) and hosts.is_writer()
         if own and isinstance(model := load(directory.path), CodeModel):  # users' files get moved and deleted
-            model.training_codes(dataset.train)
+            training_codes(model, dataset.train)
     return []
 
 

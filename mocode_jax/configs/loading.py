@@ -16,8 +16,9 @@ from mocode_jax.configs.extent import Extent, is_deferred
 from mocode_jax.configs.schema import Config
 from mocode_jax.errors import MocodeError
 
-PATH_KEYS = ("data.source", "data.cache", "data.labels", "data.table")
-PROBE_KEYS = ("data.labelled", "probe.")
+LABEL_KEYS = ("data.labels", "data.table")
+PATH_KEYS = ("data.source", "data.cache", *LABEL_KEYS)
+PROBE_KEYS = ("data.labelled", "data.force", "probe.")
 """Keys, or their beginnings, that two probes of one run may differ in."""
 NICKNAMES = {"lr": "learning_rate", "epochs": "steps"}
 

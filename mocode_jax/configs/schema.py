@@ -16,7 +16,7 @@ MAX_BATCH_FRAMES = 2**24
 """Counts of frames are summed in float32, which is exact up to here."""
 
 CONFIDENCE = 0.5
-MAX_GROUPS, GROUP_SECONDS = 100, 1.0
+MAX_GROUPS = 100
 
 
 class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -93,6 +93,7 @@ class OwnSection(DataSection, frozen=True):
     source: str = ""
     table: str = ""
     label_column: str = ""
+    time_column: str = ""
     channels: str = ""
     positions: Literal["auto", "relative", "absolute"] = "auto"
     up: Literal["auto", "x", "y", "z"] = "auto"
@@ -105,6 +106,7 @@ class RecordingsConfig(OwnSection, frozen=True, tag="recordings"):
     rate: Annotated[float, Meta(ge=0, le=1e6)] = 0.0
     resample: Annotated[float, Meta(ge=0, le=1e4)] = 0.0
     gap: Annotated[float, Meta(ge=0, le=60)] = 0.25
+    force: bool = False
 
 
 class ClipsConfig(OwnSection, frozen=True, tag="clips"):
@@ -149,6 +151,7 @@ class CodeSection(TransformerSection, frozen=True):
     codes: Annotated[int, Meta(ge=2, le=65_536)] = 512
     codebook_start: Literal["data", "uniform"] = "data"
     revive_after: Annotated[int, Meta(ge=0, le=1_000_000_000)] = 100
+    by_subject: bool = True
 
 
 class MotionCodeConfig(CodeSection, frozen=True, tag="motion_code"):
@@ -174,7 +177,6 @@ class DisturbanceConfig(Section, frozen=True):
 class MultiscaleConfig(CodeSection, frozen=True, tag="multiscale"):
     scale: Window = 8
     settling: Annotated[float, Meta(ge=1, le=1000)] = 1.0
-    by_subject: bool = True
     loss: MultiscaleLossConfig = MultiscaleLossConfig()
     disturbance: DisturbanceConfig = DisturbanceConfig()
 
@@ -258,7 +260,7 @@ class ProbeConfig(Section, frozen=True):
     context: Annotated[int, Meta(ge=1, le=100_000)] = 250
     examples: Annotated[int, Meta(ge=100, le=10_000_000)] = 50_000
     groups: Annotated[int, Meta(ge=0, le=MAX_GROUPS)] = 0
-    seconds: Annotated[float, Meta(gt=0, le=3600)] = GROUP_SECONDS
+    seconds: Annotated[float, Meta(gt=0, le=3600)] = 1.0
 
 
 class Config(Section, frozen=True, kw_only=True):

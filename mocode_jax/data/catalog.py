@@ -1,24 +1,29 @@
 """From a config to recordings. Loaders are imported late, because only some need TFDS or pandas."""
 
+import hashlib
 from dataclasses import replace
+
+import numpy as np
 
 from mocode_jax.configs import schema
 from mocode_jax.data.gait import load_gait
-from mocode_jax.data.recording import Dataset
+from mocode_jax.data.recording import Dataset, Purpose
 from mocode_jax.data.splits import with_few_labels
 from mocode_jax.data.summary import Preparation
 from mocode_jax.data.t20 import load_t20
 from mocode_jax.errors import MocodeError
 
 
-def load_dataset(config: schema.Config, fitted: Preparation | None = None, *, scoring: bool = False) -> Dataset:
-    """`fitted` is what an earlier loading for the same run decided. `scoring` says that nothing will be trained."""
-    dataset = _load(config, fitted, scoring)
+def load_dataset(config: schema.Config, fitted: Preparation | None = None, purpose: Purpose = "train") -> Dataset:
+    """`fitted` is what an earlier loading for the same run decided."""
+    dataset = _load(config, fitted, purpose)
     if not dataset.train:
         raise MocodeError(
             f"With data.split={config.data.split}, the source has nothing to train on. "
             "Point data.source at the whole dataset."
         )
+    if not config.data.clips or isinstance(config.data, schema.OwnSection):  # benchmarks' clips are read on demand
+        dataset = replace(dataset, basis=_basis(dataset))
     share = config.data.labelled
     return replace(dataset, train=with_few_labels(dataset.train, share)) if share < 1 else dataset
 
@@ -35,7 +40,17 @@ def folds(config: schema.Config) -> dict[str, list[str]]:
     return jigsaws_folds(config.data)
 
 
-def _load(config: schema.Config, fitted: Preparation | None, scoring: bool) -> Dataset:
+def _basis(dataset: Dataset) -> str:
+    digest = hashlib.sha256(repr((dataset.classes, dataset.recording_classes, len(dataset.train))).encode())
+    for recording in (*dataset.train, *dataset.held_out):
+        digest.update(f"{recording.label} {recording.attributes.get('subject')}".encode())
+        digest.update(recording.truth.astype(np.int32).data)
+    for recording in dataset.held_out:  # another machine may round the last bits of a value differently
+        digest.update(f"{recording.name} {np.abs(recording.values).sum(dtype=float):.6g}".encode())
+    return digest.hexdigest()[:24]
+
+
+def _load(config: schema.Config, fitted: Preparation | None, purpose: Purpose) -> Dataset:
     match data := config.data:
         case schema.GaitConfig():
             return load_gait(data)
@@ -60,4 +75,4 @@ def _load(config: schema.Config, fitted: Preparation | None, scoring: bool) -> D
         case schema.RecordingsConfig() | schema.ClipsConfig():
             from mocode_jax.data.own import load_own
 
-            return load_own(data, config.train.frames, fitted, scoring)
+            return load_own(data, config.train.frames, fitted, purpose)

@@ -16,6 +16,7 @@ from filelock import FileLock
 from mocode_jax.configs.loading import absolute_path
 from mocode_jax.data.source import Source
 from mocode_jax.errors import MocodeError
+from mocode_jax.failures import naming
 
 log = logging.getLogger(__name__)
 
@@ -80,14 +81,15 @@ def prepare(builder_class: type[SourceBuilder], source: str, cache: str) -> Sequ
         )
     files = Source(Path(source), builder_class.PATTERN, builder_class.ARCHIVES)
     directory = cache_root(cache) / files.fingerprint()[:32]
-    directory.mkdir(parents=True, exist_ok=True)
+    with naming(directory, "created"):
+        directory.mkdir(parents=True, exist_ok=True)
     with FileLock(directory / ".lock"):  # the jobs of a sweep may all arrive at once
         builder = builder_class(source=files.path, data_dir=directory, file_format="array_record")
         if not builder.is_prepared():
             log.info("Preparing %s in %s", source, directory)
             tfds.disable_progress_bar()
             download = tfds.download.DownloadConfig(try_download_gcs=False)
-            with contextlib.redirect_stdout(io.StringIO()):
+            with contextlib.redirect_stdout(io.StringIO()), naming(directory, "prepared"):
                 builder.download_and_prepare(download_config=download)
     return builder.as_data_source(split="full")
 

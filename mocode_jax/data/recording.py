@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 UNLABELLED = -1
 KINECT_TORSO = (0, 1, 12, 16)
+Purpose = Literal["train", "score", "group"]
+"""Why data is loaded: to train or resume; to probe and report; or to fit groups to just what was trained on."""
 
 
 class Layout(NamedTuple):
@@ -109,6 +111,10 @@ class Dataset:
     pooled: bool = True
     """Whether frames are scored all together, not recording by recording."""
     preparation: "Preparation | None" = None
+    check: Callable[[], None] | None = None
+    """Refuses held-out recordings with a fault, such as other units."""
+    basis: str = ""
+    """A hash of the labels, subjects and held-out recordings: all that scores depend on, besides the model."""
 
 
 def clip_recording(

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Int
 
 from mocode_jax.data.recording import UNLABELLED, Recording
-from mocode_jax.data.table import Table
+from mocode_jax.data.table import Table, listed
 
 GROUPS_WITHOUT_SUBJECTS = 16
 TUNING_SHARE = 2 / 7
@@ -65,6 +65,11 @@ class Split(msgspec.Struct, frozen=True):
 
     names: tuple[str, ...]
     tail: float = 0.0
+    reason: str = ""
+    """What they are and why, for the user."""
+
+    def __str__(self) -> str:
+        return f"Held out: {self.reason or ('the ends' if self.tail else 'all')} ({listed(self.names, 3)})."
 
     def __call__(self, tables: Sequence[Table]) -> tuple[list[Table], list[Table]]:
         names = set(self.names)
@@ -75,25 +80,6 @@ class Split(msgspec.Struct, frozen=True):
         return kept + [t.rows(slice(cut), t.name) for t, cut in cuts], [
             t.rows(slice(cut, None), f"{t.name}_end") for t, cut in cuts
         ]
-
-
-def choose_split(tables: Sequence[Table], share: float, *, divisible: bool) -> Split:
-    """Whole subjects if there are several; else whole recordings of every kind; else the end of each recording.
-
-    Where only some recordings have labels, it is from those that some are held out.
-    """
-    scored = [table for table in tables if table.classes] or list(tables)
-    subjects = sorted({table.attributes.get("subject", "") for table in scored}, key=natural_order)
-    if len(subjects) > 1 and all(subjects):
-        held = subjects[: max(1, round(share * len(subjects)))]
-        return Split(tuple(table.name for table in tables if table.attributes.get("subject") in held))
-    scored.sort(key=lambda table: (sorted(table.classes), natural_order(table.name)))
-    count = max(1, round(share * len(scored)))
-    places = {int((i + 0.5) * len(scored) / count) for i in range(count)}
-    kinds = [set().union(*(t.classes for i, t in enumerate(scored) if (i in places) == side)) for side in (False, True)]
-    if divisible and (len(scored) < 1 / share or kinds[0] != kinds[0] | kinds[1]):
-        return Split(tuple(table.name for table in scored if len(table) * share >= 1), share)
-    return Split(tuple(scored[i].name for i in sorted(places)))
 
 
 def natural_order(name: str) -> list[str | int]:

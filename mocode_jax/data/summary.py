@@ -6,8 +6,14 @@ from collections.abc import Callable, Sequence
 import msgspec
 import numpy as np
 from jaxtyping import Bool, Float, Int
+from msgspec.structs import replace
 
+from mocode_jax.data.checks.faults import fit_reference
+from mocode_jax.data.checks.sensors import SensorReference
+from mocode_jax.data.manifest import Member
 from mocode_jax.data.preprocessing.clip import ClipPreprocessing
+from mocode_jax.data.preprocessing.glitches import Limits, in_any_orientation, plausible_range
+from mocode_jax.data.preprocessing.parts import Plain
 from mocode_jax.data.preprocessing.preprocessor import BLOCK, Preprocessing
 from mocode_jax.data.recording import UNLABELLED, Dataset, Layout, Recording
 from mocode_jax.data.splits import Split, group_indices
@@ -44,6 +50,14 @@ class Preparation(msgspec.Struct, frozen=True):
     clips: ClipPreprocessing | None = None
     splits: tuple[Split, ...] = ()
     """What was held out of a user's recordings: for testing, and then perhaps for validation."""
+    members: tuple[Member, ...] = ()
+    """All of a user's recordings. Work directories of format 1 have none."""
+
+    @property
+    def of_tables(self) -> Preprocessing | ClipPreprocessing:
+        own = self.inputs or self.clips
+        assert own
+        return own
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -61,10 +75,27 @@ class Summary(msgspec.Struct, frozen=True):
     classes: tuple[str, ...] = ()
     """What a supervised baseline tells apart."""
     preparation: Preparation = Preparation()
+    reference: SensorReference | None = None
+    """What a new recording's sensors are checked against."""
+    limits: Limits = {}
+    """Against glitches in new recordings, where the training data was a benchmark and needed none."""
 
     @property
     def preprocessing(self) -> Preprocessing:
-        return self.preparation.inputs or Preprocessing.plain(self.channels, self.rate, self.inputs.mean)
+        own = self.preparation.inputs or Preprocessing.plain(self.channels, self.rate, self.inputs.mean)
+        return replace(own, limits=self.limits) if self.limits else own
+
+
+def with_checks(summary: Summary, recordings: Sequence[Recording]) -> Summary:
+    """With what it takes to notice faults in new recordings. Clips and the features of video have no sensors."""
+    if summary.layout or summary.targets:
+        return summary
+    own, limits = summary.preprocessing, Limits()
+    for column in () if own.limits else (i for part in own.parts if isinstance(part, Plain) for i in part.columns):
+        feature = own.features.index(own.channels[column])
+        low, high = plausible_range(np.concatenate([r.values[r.valid, feature] for r in recordings]))
+        limits |= {column: (low, high)} if low < high else {}
+    return replace(summary, reference=fit_reference(recordings, own), limits=in_any_orientation(limits, own.channels))
 
 
 def summarize(dataset: Dataset, supervision: str = "") -> Summary:

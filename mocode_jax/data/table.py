@@ -108,7 +108,10 @@ class Table:
     def clock(self, rate: float = 0.0) -> Float[np.ndarray, " rows"]:
         """Each row's time in seconds. `rate` serves if the table has neither times nor a rate."""
         if self.times is None and not (self.rate or rate):
-            raise MocodeError(f"{self} has no times and states no rate. Add data.rate=N, with N its rows per second.")
+            raise MocodeError(
+                f"{self} has no times and states no rate. Add data.rate=N, with N its rows per second; "
+                "or data.time_column, with the name or number of its column of times."
+            )
         return np.arange(len(self)) / (self.rate or rate) if self.times is None else self.times
 
     def rows(self, chosen: slice, name: str) -> "Table":

@@ -43,6 +43,10 @@ class Results(msgspec.Struct, frozen=True):
     """How the model's codes are used on the scored recordings."""
     predictions: list[str]
     """The stems of the files in `predictions/`."""
+    checksums: dict[str, int] = {}
+    """Of those files."""
+    basis: str = ""
+    """The dataset's, when it was scored."""
 
     def sections(self) -> tuple[dict[str, str], dict[str, dict[str, Scores]]]:
         """The table: the heading of each column, and each row's scores under the title of their output."""
@@ -78,6 +82,7 @@ class CrossValidation(msgspec.Struct, frozen=True):
     schemes: dict[str, Results]
     predictions: list[str]
     """The stems of the files in `predictions/`, which are the first scheme's."""
+    checksums: dict[str, int] = {}
 
     def __str__(self) -> str:
         return "\n\n".join(f"Leaving out {scheme} in turn\n{results}" for scheme, results in self.schemes.items())

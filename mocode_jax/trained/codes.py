@@ -1,6 +1,5 @@
 """A trained MotionCode: recordings to codes, and codes to groups or back to motion."""
 
-import contextlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,20 +12,18 @@ from numpy.typing import ArrayLike
 
 from mocode_jax.analysis.grouping import Grouping
 from mocode_jax.analysis.keyframes import find_keyframes
-from mocode_jax.analysis.shared_space import SharedSpace
-from mocode_jax.configs.schema import GROUP_SECONDS, MAX_GROUPS
+from mocode_jax.configs.schema import MAX_GROUPS, CodeSection
+from mocode_jax.data.preprocessing.bodies import Bodies
 from mocode_jax.data.preprocessing.resampling import Resampler
 from mocode_jax.data.recording import Recording
-from mocode_jax.data.splits import subject_indices
 from mocode_jax.data.table import Table, seconds_from
 from mocode_jax.errors import MocodeError
 from mocode_jax.models.chunks import padded
 from mocode_jax.models.multiscale import Multiscale
 from mocode_jax.ops import segment_means
 from mocode_jax.trained.frames import FrameModel, per_row
+from mocode_jax.trained.groups import stored_grouping
 from mocode_jax.trained.stream import MISSING, Stream
-from mocode_jax.training.data import data_of_run
-from mocode_jax.training.storage import read_arrays, write_arrays
 
 
 class CodeModel(FrameModel):
@@ -45,8 +42,8 @@ class CodeModel(FrameModel):
         """A recording that is still arriving."""
         return Stream(self, rate, channels)
 
-    def segment(self, x: Any, groups: int, seconds: float = GROUP_SECONDS, **facts: Any) -> Int[np.ndarray, " time"]:
-        """Each row's activity, from 0 to `groups - 1`. `seconds` is the time scale."""
+    def segment(self, x: Any, groups: int, seconds: float | None = None, **facts: Any) -> Int[np.ndarray, " time"]:
+        """Each row's activity, from 0 to `groups - 1`. `seconds` is the time scale; by default `probe.seconds`."""
         return self.encode(x, details=True, **facts).groups(self.grouping(groups, seconds))
 
     def decode(
@@ -68,48 +65,34 @@ class CodeModel(FrameModel):
         motion[codes == MISSING] = np.nan
         return motion
 
-    def preprocessed(self, x: Any, **facts: Any) -> Float[np.ndarray, "time channels"]:
+    def preprocessed(self, x: Any, force: bool = False, **facts: Any) -> Float[np.ndarray, "time channels"]:
         """What `decode(encode(x))` is an estimate of: `x` resampled and back, with points relative to their body."""
         table = self._table(x, **facts)
-        recording = self.prepare(table)
+        recording = self.prepare(table, force=force)
         return self._rows(np.where(recording.valid[:, None], recording.values, np.nan), self._places(table))
 
-    @cached_property
+    @property
     def codebook(self) -> Float[np.ndarray, "codes width"]:
         return np.asarray(self.variables.params["codebook"])
 
     def vectors(self, representation: Int[np.ndarray, " time"]) -> Float[np.ndarray, "time width"]:
         return self.codebook[representation]
 
-    def grouping(self, groups: int, seconds: float = GROUP_SECONDS) -> Grouping:
-        """Fitted to the codes of the training recordings at first need, and kept in the work directory."""
+    @property
+    def by_subject(self) -> bool:
+        """Whether groups discount the differences between subjects. A body's own frame and size already do."""
+        assert isinstance(self.config.model, CodeSection)
+        bodies = any(isinstance(part, Bodies) for part in self.summary.preprocessing.parts)
+        return self.config.model.by_subject and not bodies
+
+    def grouping(
+        self, groups: int, seconds: float | None = None, recordings: Sequence[Recording] | None = None
+    ) -> Grouping:
+        """Fitted to the training recordings at first need. Give those as `recordings` to save loading them."""
+        seconds = self.config.probe.seconds if seconds is None else seconds
         if groups not in range(2, MAX_GROUPS + 1) or not 0 < seconds <= 3600:
             raise MocodeError(f"There must be 2 to {MAX_GROUPS} groups, and a time scale between 0 and 3,600 seconds.")
-        reach = math.ceil(seconds * self.summary.rate)
-        file = self.workdir.groups / f"step{self.step}_groups{groups}_frames{reach}.npz"
-        if file.exists():
-            stored = read_arrays(file)
-            space = SharedSpace(stored["mean"], stored["axes"]) if "axes" in stored else None
-            return Grouping(stored["centres"], reach, space)
-        codes, subjects = self.training_codes()
-        grouping = Grouping.fit([(x, x != MISSING) for x in codes], subjects, self.vectors, groups, reach)
-        with contextlib.suppress(OSError):  # someone else's model may be read-only
-            write_arrays(file, centres=grouping.centres, **(grouping.space._asdict() if grouping.space else {}))
-        return grouping
-
-    def training_codes(
-        self, recordings: Sequence[Recording] | None = None
-    ) -> tuple[list[Int[np.ndarray, " time"]], Int[np.ndarray, " recordings"]]:
-        """With their subjects. Kept in the work directory, so that regrouping needs the data at most once."""
-        if (file := self.workdir.groups / f"step{self.step}_codes.npz").exists():
-            stored = read_arrays(file)
-            return np.split(stored["codes"], stored["ends"][:-1]), stored.get("subjects", 0 * stored["ends"])
-        recordings = recordings or data_of_run(self.config, self.workdir).train
-        codes = [np.where(recording.valid, self.represent(recording), MISSING) for recording in recordings]
-        ends, subjects = np.cumsum([len(x) for x in codes]), subject_indices(recordings)
-        with contextlib.suppress(OSError):
-            write_arrays(file, codes=np.concatenate(codes), ends=ends, subjects=subjects)
-        return codes, subjects
+        return stored_grouping(self, groups, math.ceil(seconds * self.summary.rate), recordings)
 
     @property
     def engineered(self) -> Callable[[Recording], Float[np.ndarray, "time features"]] | None:

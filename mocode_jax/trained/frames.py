@@ -1,5 +1,6 @@
 """Models of long recordings."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,17 +10,21 @@ import numpy as np
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
+from mocode_jax.data.checks.faults import prepare_checked
 from mocode_jax.data.recording import Recording
 from mocode_jax.data.table import Table
 from mocode_jax.errors import MocodeError
 from mocode_jax.trained.model import Model
+
+log = logging.getLogger(__name__)
 
 
 class FrameModel(Model):
     """Gives every row of a recording a vector.
 
     A recording is a path, a table from `read`, a data frame, or an array of `[time, channels]`. Of an
-    array one may say its `rate`, its `times` in seconds, and the names of its `channels`.
+    array one may say its `rate`, its `times` in seconds, and the names of its `channels`. One with a fault, such as
+    other units or a stuck sensor, is refused without `force`.
     """
 
     @property
@@ -28,17 +33,38 @@ class FrameModel(Model):
         return self.summary.preprocessing.channels
 
     def prepare(
-        self, x: Any, rate: float | None = None, times: ArrayLike | None = None, channels: Sequence[str] | None = None
+        self,
+        x: Any,
+        rate: float | None = None,
+        times: ArrayLike | None = None,
+        channels: Sequence[str] | None = None,
+        force: bool = False,
     ) -> Recording:
         """`x` after the preprocessing that the training data had: evenly spaced frames, not yet normalised."""
         if isinstance(x, Recording):
-            if (x.channels, x.rate) == (self.summary.channels, self.summary.rate) and np.isfinite(x.values).all():
+            if self._is_prepared(x):
                 return x
             x = Table(x.name, np.where(x.valid[:, None], x.values, np.nan), x.channels, rate=x.rate)
         table = self._table(x, rate=rate, times=times, channels=channels)
-        if not (recording := self.summary.preprocessing(table)).valid.any():
+        recording, fault = prepare_checked(table, self.summary.preprocessing, self.summary.reference)
+        if not recording.valid.any():
             raise MocodeError(f"{table} has no value in any of the model's channels.")
+        if fault and not force:
+            raise MocodeError(f"{table}: {fault}. Mend it, or go on with --force (in Python, force=True).")
+        if fault:
+            log.warning("%s: %s", table, fault)
         return recording
+
+    def _is_prepared(self, x: Recording) -> bool:
+        """One that is as its file had it is ready only if it is sound."""
+        summary, preprocessing = self.summary, self.summary.preprocessing
+        if (x.channels, x.rate) != (summary.channels, summary.rate) or not np.isfinite(x.values).all():
+            return False
+        if x.frame_of_row is not None or x.channels != preprocessing.channels:
+            return True
+        return not (
+            preprocessing.glitches(x.values[x.valid]).any() or (summary.reference and summary.reference.fault(x))
+        )
 
     def represent(self, recording: Recording) -> np.ndarray:
         """What the network makes of each prepared frame."""

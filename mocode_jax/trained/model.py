@@ -1,20 +1,21 @@
 """What every trained model has."""
 
 import os
-import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
-from mocode_jax.configs.loading import absolute_path
-from mocode_jax.configs.schema import CONFIDENCE, Config
+from mocode_jax.configs.schema import Config
 from mocode_jax.data.summary import Summary
 from mocode_jax.data.table import Table, listed
 from mocode_jax.errors import MocodeError
 from mocode_jax.models.method import Variables
+from mocode_jax.trained.saving import save_model
+from mocode_jax.training.checkpoints import checksum_of
 from mocode_jax.training.workdir import Workdir
 
 
@@ -26,6 +27,8 @@ class Model(ABC):
     variables: Variables
     step: int
     workdir: Workdir
+    checksum: int = 0
+    """Of the variables as they were loaded."""
 
     @abstractmethod
     def embed(self, x: Any) -> np.ndarray:
@@ -48,11 +51,23 @@ class Model(ABC):
         tell((table.name, note) for table in tables for note in table.notes)
         return tables
 
+    @property
+    def changed(self) -> bool:
+        """Whether `variables` are no longer those of the checkpoint."""
+        return checksum_of(self.variables._asdict()) != self.checksum
+
+    @property
+    def finished(self) -> bool:
+        return self.step >= self.config.train.steps
+
+    @property
+    def held_out(self) -> str:
+        """Which of a user's recordings were kept out of training, and why."""
+        return " ".join(map(str, self.summary.preparation.splits))
+
     def save(self, workdir: str | os.PathLike[str]) -> None:
-        """Copy the model's work directory to a new place, such as that of `mocode_jax.fit` before it is deleted."""
-        if (target := absolute_path(workdir)).exists() and any(target.iterdir()):
-            raise MocodeError(f"{target} is not empty. Choose a new folder.")
-        shutil.copytree(self.workdir.path, target, dirs_exist_ok=True)
+        """Write the model as it is now to a new work directory. Scores and groups go along if they are its own."""
+        save_model(self, workdir)
 
     def _table(self, x: Any, rate: float | None = None, **facts: Any) -> Table:
         """A file, table, data frame or array as one recording."""
@@ -68,9 +83,11 @@ class Model(ABC):
         return given_table(x, "the recording", Hints(**self._hints(rate)), **facts)
 
     def _hints(self, rate: float | None) -> dict[str, Any]:
-        preprocessing = self.summary.preprocessing
-        channels = tuple(preprocessing.channels[i] for i in preprocessing.used)
-        return {"rate": rate, "channels": channels, "confidence": getattr(self.config.data, "confidence", CONFIDENCE)}
+        from mocode_jax.data.files.columns import hints_of
+
+        preparation = self.summary.preparation
+        fitted = preparation if preparation.clips else replace(preparation, inputs=self.summary.preprocessing)
+        return hints_of(self.config.data, fitted)._replace(rate=rate)._asdict()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} on {len(self.summary.channels)} channels, step {self.step}>"

@@ -16,8 +16,8 @@ from etils import epath
 from orbax.checkpoint import v1 as ocp
 
 from mocode_jax.errors import MocodeError
+from mocode_jax.failures import StorageError, naming
 from mocode_jax.models.method import Variables
-from mocode_jax.training.failures import StorageError, naming
 from mocode_jax.training.step import State
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ class Checkpoints:
     def save(self, state: State) -> None:
         """Write `state`, which must be on the host, in the background. An older one goes only once it is whole."""
         parts = {"variables": state.variables._asdict(), "optimizer": state.optimizer}
-        checksums = {name: _checksum(part) for name, part in parts.items()}
+        checksums = {name: checksum_of(part) for name, part in parts.items()}
         _silence_abandoned_writes()
         with naming(self._writing, "written"):
             self._checkpointer.wait()
@@ -69,7 +69,7 @@ class Checkpoints:
             try:
                 loaded = self._checkpointer.load_checkpointables(step, parts)
                 checksums = self._checkpointer.checkpointables_metadata(step).custom_metadata or {}
-                if any(checksums.get(name) not in (None, _checksum(part)) for name, part in loaded.items()):
+                if any(checksums.get(name) not in (None, checksum_of(part)) for name, part in loaded.items()):
                     raise ValueError("its content has changed")
                 return step, loaded
             except (MemoryError, StorageError):  # a bucket that does not answer says nothing about the checkpoint
@@ -137,7 +137,7 @@ def _silence_abandoned_writes() -> None:
     sys.unraisablehook = report_others
 
 
-def _checksum(tree: Any) -> int:
+def checksum_of(tree: Any) -> int:
     """Orbax does not notice a changed bit in an array."""
     checksum = 0
     for leaf in jax.tree.leaves(tree):

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from etils import epath
 
 from mocode_jax.configs.schema import TrainConfig
+from mocode_jax.failures import StorageError
 from mocode_jax.training.events import event_file_name, scalar_event, start_events
-from mocode_jax.training.failures import StorageError
 from mocode_jax.training.storage import append, is_remote, write_whole
 from mocode_jax.training.workdir import Workdir
 

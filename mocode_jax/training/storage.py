@@ -8,10 +8,11 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -20,9 +21,11 @@ from filelock import FileLock, Timeout
 
 from mocode_jax.configs.loading import absolute_path
 from mocode_jax.errors import MocodeError
-from mocode_jax.training.failures import BucketPath, naming
+from mocode_jax.failures import BucketPath, StorageError, naming
 
 log = logging.getLogger(__name__)
+
+Content = TypeVar("Content")
 
 BEAT_SECONDS = 10.0
 """How often the writer to a bucket renews its lease. After three missed beats the lease is free."""
@@ -80,6 +83,17 @@ def write_arrays(path: str | os.PathLike[str], **arrays: Any) -> None:
 
 def read_arrays(path: epath.Path) -> dict[str, np.ndarray]:
     return dict(np.load(io.BytesIO(path.read_bytes()), allow_pickle=False))
+
+
+def read_derived(path: epath.Path, read: Callable[[epath.Path], Content]) -> Content | None:
+    """For a file that can be made again: None if it is absent or damaged."""
+    try:
+        return read(path) if path.exists() else None
+    except StorageError:
+        raise
+    except (MocodeError, ValueError, EOFError, zipfile.BadZipFile):
+        log.warning("%s is damaged, and is not used", path)
+        return None
 
 
 @contextmanager

@@ -12,10 +12,12 @@ from mocode_jax.configs.loading import PATH_KEYS, flatten, resolve
 from mocode_jax.configs.schema import Config
 from mocode_jax.data.summary import Summary
 from mocode_jax.errors import MocodeError
-from mocode_jax.training.storage import location, read_json, sole_writer, write_json, write_whole
+from mocode_jax.training.storage import location, read_derived, read_json, sole_writer, write_json, write_whole
 
-FORMAT = 1
-FREE_KEYS = (*PATH_KEYS, "train.log_every", "train.checkpoint_every", "probe.")
+FORMAT = 2
+FORMAT_1 = {"probe.seconds": 1.0}
+"""Such a run was segmented at this time scale, whatever it was probed at."""
+FREE_KEYS = (*PATH_KEYS, "data.force", "train.log_every", "train.checkpoint_every", "probe.")
 """Keys, or their beginnings, that may change without making it another run."""
 
 
@@ -51,10 +53,10 @@ class Workdir:
         if not self._config.exists():
             raise MocodeError(f"{self.path} holds no run. Give the --workdir that `mocode train` wrote.")
         stored = read_json(self._config, dict[str, Any])
-        if (version := stored.pop("format", None)) != FORMAT:
+        if (version := stored.pop("format", None)) not in (1, FORMAT):
             advice = "Upgrade mocode_jax." if isinstance(version, int) else "Choose another --workdir."
             raise MocodeError(f"{self._config} is not in a format that this version knows. {advice}")
-        settings = flatten(stored)
+        settings: dict[str, Any] = flatten(stored) | (FORMAT_1 if version == 1 else {})
         paths = {key: str(self.path / path) for key in PATH_KEYS if (path := settings.get(key)) and path[0] != "/"}
         return resolve(settings | paths, origin=str(self._config))
 
@@ -98,7 +100,9 @@ class Workdir:
         """Start this run here, or continue it, as the only writer. The parent of folds has no summary."""
         with sole_writer(self.path):
             self.check_config(config)
-            stored = {"format": FORMAT, **msgspec.to_builtins(config)}
+            resumed = self._has_begun() and self._config.exists()
+            version = read_json(self._config, dict[str, Any])["format"] if resumed else FORMAT
+            stored = {"format": version, **msgspec.to_builtins(config)}
             for key in (key.removeprefix("data.") for key in PATH_KEYS):
                 if key in stored["data"]:
                     stored["data"][key] = stored["data"][key].removeprefix(f"{self.path}/")
@@ -111,8 +115,7 @@ class Workdir:
 
     def write_predictions(self, tables: dict[str, str]) -> None:
         """An earlier probe's tables of other recordings are removed. Files that users put there are not."""
-        self.predictions.mkdir(exist_ok=True)
-        earlier = read_json(self.probe, dict[str, Any]).get("predictions", []) if self.probe.exists() else []
+        earlier = (read_derived(self.probe, lambda file: read_json(file, dict[str, Any])) or {}).get("predictions", [])
         for file in self.predictions.glob("*.csv"):
             if file.stem in earlier and file.stem not in tables:
                 file.unlink()

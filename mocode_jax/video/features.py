@@ -23,7 +23,7 @@ from mocode_jax.models.chunks import padded
 from mocode_jax.models.method import Tree
 from mocode_jax.models.vit import ViT
 from mocode_jax.ops.precision import full_precision
-from mocode_jax.training.storage import read_arrays, write_arrays
+from mocode_jax.training.storage import read_arrays, read_derived, write_arrays
 from mocode_jax.training.workdir import Workdir
 from mocode_jax.video.frames import decode_frames, frame_rate
 from mocode_jax.video.preprocessor import read_preprocessor
@@ -47,7 +47,7 @@ class Features:
 
     def __call__(self, place: Path, content: bytes) -> Float[np.ndarray, "time width"]:
         file = self._folder / f"{hashlib.sha256(content).hexdigest()[:32]}.npz"
-        if not file.exists():
+        if not (stored := read_derived(file, read_arrays)):
             log.info("Computing the features of %s", place.name)
             vit, params = self._network
             frames, parts = decode_frames(place, content, vit.size, self._preprocessor), []
@@ -55,8 +55,8 @@ class Features:
                 parts.append(
                     np.asarray(_apply(vit, params, padded(np.stack(images), 0, FRAMES_PER_CALL)))[: len(images)]
                 )
-            write_arrays(file, features=np.concatenate(parts))
-        return read_arrays(file)["features"]
+            write_arrays(file, **(stored := {"features": np.concatenate(parts)}))
+        return stored["features"]
 
     @cached_property
     def _network(self) -> tuple[ViT, Tree]:

@@ -12,9 +12,9 @@ from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
 from mocode_jax.configs.loading import absolute_path
 from mocode_jax.errors import MocodeError
+from mocode_jax.failures import StorageError
 from mocode_jax.models.method import Tree
 from mocode_jax.models.vit import ViT
-from mocode_jax.training.failures import StorageError
 from mocode_jax.training.storage import write_json, write_whole
 from mocode_jax.video.preprocessor import PREPROCESSOR, Preprocessor, write_preprocessor
 

@@ -36,6 +36,15 @@ def array_table(
     return Table(name, values, None if channels is None else tuple(map(str, channels)), axes=axes)
 
 
+def roughness(array: np.ndarray) -> float:
+    """The usual step along the first axis, over that along the second. Time has the smaller steps."""
+    part = np.ma.masked_invalid(array[:256, :256].astype(float)) if array.dtype.kind in "iufb" else None
+    if part is None or min(part.shape[:2]) < 2:
+        return 1.0
+    first, second = (np.ma.filled(np.ma.median(np.abs(np.diff(part, axis=axis))), 0) + 1e-30 for axis in (0, 1))
+    return float(first / second)
+
+
 def load_arrays(path: Path) -> dict[str, np.ndarray]:
     try:
         loaded = np.load(path, allow_pickle=False)
@@ -60,6 +69,11 @@ def read_arrays(path: Path, hints: Hints) -> list[Table]:
     arrays = {key: array for key, array in arrays.items() if array.ndim or not key}
     if len(arrays) == 1 and (array := next(iter(arrays.values()))).dtype.names:
         return [replace(table_from_frame(pd.DataFrame(array), path.stem, hints), rate=rate)]
+    if len(arrays) == 1 and array.ndim == 3 and not hints.width and array.shape[1] >= 16 and roughness(array) > 4:
+        raise MocodeError(
+            f"its array of {list(array.shape)} is smooth along its second axis, so it seems to hold several "
+            "recordings. Save each in a file of its own, with time first."
+        )
     if len(arrays) == 1:
         return [replace(array_table(path.stem, array, names, hints), rate=rate)]
     if len({len(array) for array in arrays.values()}) > 1:

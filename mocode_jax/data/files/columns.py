@@ -1,28 +1,34 @@
-"""Telling a table's channels from its times, counters and labels, by their names and their values."""
+"""Telling a table's channels from its times, counters and labels, by their names."""
 
 import re
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from mocode_jax.configs.schema import CONFIDENCE, OwnSection
+from mocode_jax.configs.schema import CONFIDENCE, DataSection, OwnSection
 from mocode_jax.data.files.clock import UNITS, read_times
 from mocode_jax.data.table import Table, channel_key, listed, matches
 from mocode_jax.errors import MocodeError
+
+if TYPE_CHECKING:
+    from mocode_jax.data.summary import Preparation
 
 _UNIT = "|".join(spelling for size, spellings in UNITS.items() if size <= 1 for spelling in spellings)
 TIME = re.compile(
     rf"(t|ts|{_UNIT}|.*time(stamp)?s?(fine|utc)?|.*timestamp.*|.*epoch|.*elapsed|date|zeit|temps|tiempo)(in)?({_UNIT})?"
 )
 COUNTER = re.compile(
-    r"|unnamed\d*|i|n|no|nr|idx|index|level0|counter|(row|frame|subframe|sample|packet|seq|sequence)s?(id|idx|index|no|nr|num|number|count|counter)?"
+    r"|unnamed\d*|i|n|no|nr|idx|index|level0|counter|(tick|row|frame|subframe|sample|packet|seq|sequence)s?(id|idx|index|no|nr|num|number|count|counter)?"
 )
 LABEL = re.compile(
     r"(true|gt)?(label|activity|act|action|class|annotation|behaviou?r|gesture|target|groundtruth)s?(id|name|label|type|code)?"
 )
 SUBJECT = re.compile(r"(subject|subj|participant|user|person|patient|animal)s?(id|no|number|name)?")
-OTHER = re.compile(r"id|(trial|session|recording|file|repetition|take|experiment|track|sensor)(id|no|number|name)?")
+OTHER = re.compile(
+    r"id|(trial|session|recording|file|repetition|take|experiment|track|sensor)(id|no|number|name)?"
+    r"|.*(label|annotation|groundtruth).*"
+)
 _ROLES = (TIME, COUNTER, LABEL, SUBJECT, OTHER)
 
 
@@ -34,11 +40,24 @@ class Hints(NamedTuple):
     """Columns that are channels whatever their names suggest. `*` stands for anything."""
     label_column: str = ""
     confidence: float = CONFIDENCE
+    time_column: str = ""
+    """Its name; or where there is no header, its number from 1."""
+    width: int = 0
+    """How many channels a model has."""
+    placeholders: bool = True
+    """Whether a point that jumps to (0, 0) is lost."""
 
 
-def hints_of(config: OwnSection) -> Hints:
-    channels = tuple(filter(None, config.channels.split(",")))
-    return Hints(getattr(config, "rate", 0) or None, channels, config.label_column, config.confidence)
+def hints_of(config: DataSection, fitted: "Preparation | None" = None) -> Hints:
+    """A run reads files as it did when it began."""
+    hints = Hints()
+    if isinstance(config, OwnSection):
+        channels, rate = tuple(filter(None, config.channels.split(","))), getattr(config, "rate", 0) or None
+        hints = Hints(rate, channels, config.label_column, config.confidence, config.time_column)
+    if fitted and (own := fitted.inputs or fitted.clips):
+        channels = (*hints.channels, *(own.channels[i] for i in own.used))
+        hints = hints._replace(channels=channels, width=len(own.channels), placeholders=bool(fitted.members))
+    return hints
 
 
 def role_key(name: str) -> str:
@@ -49,6 +68,8 @@ def named_role(name: str, hints: Hints) -> re.Pattern[str] | None:
     """What the name says that a column is, if not a channel."""
     if hints.label_column and channel_key(name) == channel_key(hints.label_column):
         return LABEL
+    if _is_named_clock(name, hints):
+        return TIME
     role = next((role for role in _ROLES if role.fullmatch(role_key(name))), None)
     return None if role and any(pattern != "*" and matches(pattern, name) for pattern in hints.channels) else role
 
@@ -74,7 +95,8 @@ def table_from_frame(frame: pd.DataFrame, name: str, hints: Hints, *, named: boo
                 f"its rows alternate between {listed(columns[i].unique()[:20].tolist(), 3)} in the column {names[i]}. "
                 "Give each animal a file of its own, and each sensor columns of its own."
             )
-    clock, times, notes = _best_clock({i: (columns[i], names[i]) for i in having(TIME)}, hints.rate)
+    clocks = [i for i in having(TIME) if _is_named_clock(names[i], hints)] or having(TIME)
+    clock, times, notes = _best_clock({i: (columns[i], names[i]) for i in clocks}, hints.rate)
     marked = sorted(having(LABEL), key=lambda i: columns[i].dtype.kind in "iufb")
     marked = [i for i in marked if not hints.label_column or channel_key(names[i]) == channel_key(hints.label_column)]
     attributes = {}
@@ -96,6 +118,10 @@ def as_text(column: pd.Series) -> np.ndarray:
     codes, values = pd.factorize(column)
     words = [f"{value:.15g}" if isinstance(value, float) else str(value).strip() for value in values.tolist()]
     return np.array([*words, ""], object)[codes]
+
+
+def _is_named_clock(name: str, hints: Hints) -> bool:
+    return bool(hints.time_column) and channel_key(name) == channel_key(hints.time_column)
 
 
 def _role(column: pd.Series, name: str, hints: Hints) -> re.Pattern[str] | None:

@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Float
 
 from mocode_jax.data.files.columns import Hints
+from mocode_jax.data.points import at_placeholder, is_sensor, named_points
 from mocode_jax.data.table import Table, channel_key, listed
 from mocode_jax.errors import MocodeError
 
@@ -145,9 +146,25 @@ def without_unlikely(table: Table, confidence: float) -> Table:
     for column, point in scores.items():
         values[np.flatnonzero(values[:, column] < confidence)[:, None], point] = np.nan
     note = f"points less likely than data.confidence={confidence:g} count as missing"
-    return replace(
-        table, values=values[:, kept], channels=tuple(table.names[i] for i in kept), notes=(*table.notes, note)
-    )
+    channels = tuple(table.names[i] for i in kept)
+    return replace(table, values=values[:, kept], channels=channels, keypoints=True, notes=(*table.notes, note))
+
+
+def without_placeholders(table: Table) -> Table:
+    """A point that jumps to (0, 0) or (−1, −1) is lost there. One that starts there, or passes through, is not."""
+    values, lost = table.values, False
+    for name, axes in named_points(table.names).items():
+        point = table.values[:, columns := list(axes.values())]
+        if (table.keypoints or not is_sensor(name)) and (held := at_placeholder(point)).any():
+            steps = np.linalg.norm(np.diff(point.astype(float), axis=0), axis=1)
+            jumps, moves = steps[held[1:] != held[:-1]], steps[~held[1:] & ~held[:-1]]
+            jumps, moves = jumps[np.isfinite(jumps)], moves[np.isfinite(moves)]
+            if len(jumps) and len(moves) and np.median(jumps) > 3 * np.quantile(moves, 0.9):
+                values = values if lost else values.copy()
+                values[np.flatnonzero(held)[:, None], columns] = np.nan
+                lost = True
+    note = "points that jump to (0, 0) or (−1, −1) count as missing"
+    return replace(table, values=values, notes=(*table.notes, note)) if lost else table
 
 
 def _columns(

@@ -3,6 +3,7 @@
 import csv
 import logging
 import os
+import re
 import struct
 import zipfile
 import zlib
@@ -18,7 +19,7 @@ import pandas as pd
 from mocode_jax.configs.loading import absolute_path
 from mocode_jax.data.files.arrays import array_table, read_arrays
 from mocode_jax.data.files.columns import Hints, table_from_frame
-from mocode_jax.data.files.keypoints import read_bvh, read_c3d, read_hdf5, without_unlikely
+from mocode_jax.data.files.keypoints import read_bvh, read_c3d, read_hdf5, without_placeholders, without_unlikely
 from mocode_jax.data.files.text import read_text
 from mocode_jax.data.table import Table, listed, seconds_from
 from mocode_jax.errors import MocodeError
@@ -33,6 +34,7 @@ READERS = {
     ".bvh": read_bvh,
     ".c3d": read_c3d,
 }
+_PAPERWORK = re.compile(r"(readme|licen[cs]e).*\.(txt|md)|readme|licen[cs]e", re.IGNORECASE)
 MAX_BYTES, MAX_CHANNELS = 16 * 2**30, 4096
 _DAMAGE = (
     ValueError,
@@ -59,6 +61,8 @@ def read(file: str | os.PathLike[str], **options: Any) -> list[Table]:
         if path.suffix.lower() not in READERS:
             raise MocodeError(f"this kind of file cannot be read. Export it as one of {', '.join(READERS)}.")
         tables = [without_unlikely(table, hints.confidence) for table in READERS[path.suffix.lower()](path, hints)]
+        if hints.placeholders and path.suffix.lower() != ".bvh":  # its positions are computed, and never lost
+            tables = [without_placeholders(table) for table in tables]
         if (width := tables[0].values.shape[1]) > MAX_CHANNELS:
             raise MocodeError(
                 f"it has {width:,} channels, and the most is {MAX_CHANNELS:,}. Time must run down the rows."
@@ -85,23 +89,38 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def find_files(source: Path, suffixes: Iterable[str] = READERS) -> list[Path]:
-    """A file itself, or a folder's readable files at any depth. Hidden files and work directories are passed over."""
+    """A file itself, or a folder's readable files at any depth. Others are logged, unless hidden or our own."""
     if not source.is_dir():
         return [source]
-    found = []
+    found, unread = list[Path](), list[Path]()
     for folder, folders, names in os.walk(source, followlinks=True):
         if {"config.json", "data.json"} <= set(names) and Path(folder) != source:
             folders.clear()
             continue
-        folders[:] = [name for name in folders if not name.startswith((".", "__"))]
-        names = [name for name in names if not name.lower().startswith((".", "~$", "readme", "licen"))]
-        names = [name for name in names if not name.endswith((".latents.npy", ".means.npy"))]
-        found += [Path(folder, name) for name in names if Path(name).suffix.lower() in suffixes]
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX", "__pycache__"))]
+        for path in (Path(folder, name) for name in sorted(names) if not name.startswith((".", "~$"))):
+            if not path.name.endswith((".latents.npy", ".means.npy")):
+                (found if path.suffix.lower() in suffixes and not _is_paperwork(path) else unread).append(path)
+    tell((path.name, "notes, so left out") for path in unread if _PAPERWORK.fullmatch(path.name))
+    tell(
+        (path.name, f"files of the kind {path.suffix.lower() or 'without an ending'} cannot be read, and are left out")
+        for path in unread
+        if not _PAPERWORK.fullmatch(path.name)
+    )
     if not found:
         raise MocodeError(
             f"{source} holds no file that can be read ({', '.join(suffixes)}). Give the folder that does."
         )
     return sorted(found, key=lambda path: str(path).casefold())
+
+
+def _is_paperwork(path: Path) -> bool:
+    """LICENSE-MIT.txt is; licence_test_drive.txt, which is mostly digits, is not."""
+    if not _PAPERWORK.fullmatch(path.name):
+        return False
+    with path.open("rb") as file:
+        start = file.read(65_536)
+    return len(re.findall(rb"[0-9]", start)) <= len(re.findall(rb"[A-Za-z]", start)) / 2
 
 
 def given_table(x: Any, name: str, hints: Hints, times: Any = None, channels: Sequence[str] | None = None) -> Table:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from mocode_jax.data import hugadb_file, jigsaws_files
 from mocode_jax.data.files.columns import TIME, Hints, named_role, role_key, table_from_frame
@@ -33,8 +34,8 @@ def read_text(path: Path, hints: Hints) -> list[Table]:
         return [Table(path.stem, values, jigsaws_files.CHANNELS, None, jigsaws_files.RATE, None, subject)]
 
     def precise(above: list[list[str]], width: int) -> list[int]:
-        header = _header(above, width)
-        return [i for i, name in enumerate(header) if named_role(name, hints)] if header else [0]
+        header, given = _header(above, width), [int(hints.time_column) - 1] if hints.time_column.isdecimal() else []
+        return [i for i, name in enumerate(header) if named_role(name, hints)] if header else [0, *given]
 
     above, frame, empty_rows = read_delimited(path, precise)
     width = frame.shape[1]
@@ -47,17 +48,15 @@ def read_text(path: Path, hints: Hints) -> list[Table]:
             path.stem, [columns[i] for i in numeric], frame.iloc[:, 1:].iloc[:, numeric].to_numpy()
         )
 
+    notes: tuple[str, ...] = ()
     if header := _header(above, width):
         frame.columns = header
     else:
         frame = frame.loc[:, frame.notna().any() | (frame.columns < width - 1)]  # a separator may end each line
-        first = frame[0].to_numpy()
-        rising = width > 1 and first.dtype.kind in "iuf" and len(first) > 20 and _steady(np.diff(first))
-        frame.columns = ["" if first.dtype.kind not in "iuf" else "time" if rising else "channel_0"] + [
-            f"channel_{i}" for i in frame.columns[1:]
-        ]
+        frame.columns, notes = _placeholder_names(frame, hints)
     named = any(name and not name.isdigit() for name in header or ())
     table = table_from_frame(frame, path.stem, hints, named=named)
+    table = replace(table, notes=(*table.notes, *notes))
     if not empty_rows:
         return [table]
     # A spreadsheet has an empty row or two for the eye. pandas writes a gap so, which without times must be kept.
@@ -86,6 +85,32 @@ def _header(above: list[list[str]], width: int) -> list[str] | None:
     raise MocodeError(f"two columns are called {twice}. Give each column a name of its own, in one line.")
 
 
+def _placeholder_names(frame: pd.DataFrame, hints: Hints) -> tuple[list[str], tuple[str, ...]]:
+    """For columns without a header; and a note for the user. A first column that rises may be a marker."""
+    numeric = [dtype.kind in "iuf" for dtype in frame.dtypes]
+    names, first = [f"channel_{i}" if i or numeric[0] else "" for i in frame.columns], frame[0].to_numpy()
+    if hints.time_column.isdecimal() and 0 < int(hints.time_column) <= len(names) and sum(numeric) != hints.width:
+        names[int(hints.time_column) - 1] = "time"
+    elif len(names) > 1 and numeric[0] and len(first) > 20 and _steady(np.diff(first)):
+        if not (sum(numeric) == hints.width + 1 if hints.width else _is_clock(first, hints.rate)):
+            return names, (
+                "its first column rises steadily and is a channel. If it is the time, add data.time_column=1",
+            )
+        names[0] = "time"
+    return names, ()
+
+
 def _steady(steps: np.ndarray) -> bool:
-    """Whether these are the steps of a clock or a counter."""
     return bool((steps >= 0).all() and np.mean(np.abs(steps - np.median(steps)) < 0.25 * np.median(steps)) > 0.8)
+
+
+def _is_clock(column: np.ndarray, rate: float | None) -> bool:
+    """Whether it is each row's number, or its time at the given rate; without one, from 0 at a whole rate."""
+    rows, step = np.arange(len(column)), (column[-1] - column[0]) / (len(column) - 1)
+    if np.abs(column - column[0] - step * rows).max() > step / 4:
+        return False
+    if step == 1 and column[0] in (0, 1):
+        return True
+    if rate:
+        return bool(np.isclose(step * rate, [1, 1e3, 1e6, 1e9], rtol=0.002).any())
+    return bool(column[0] == 0 and step <= 0.5 and np.isclose(1 / step, round(1 / step), rtol=0, atol=0.05))

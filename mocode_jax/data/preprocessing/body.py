@@ -6,9 +6,8 @@ import numpy as np
 from jaxtyping import Complex, Float
 from msgspec.structs import replace
 
+from mocode_jax.data.points import Points
 from mocode_jax.data.preprocessing.parts import Part, Rows
-
-Points = Float[np.ndarray, "rows points axes"]
 
 
 class Body(Part, frozen=True, tag="body"):
@@ -111,17 +110,6 @@ def vertical_axis(points: Float[np.ndarray, "rows points 3"], custom: int | None
     scores = lasting - offsets.var(0).mean(0) - centre.var(0)[0]
     best = int(np.argmax(scores))
     return best if custom is None or scores[best] > 2 * (lasting.sum() - lasting[best]) else custom
-
-
-def holds_together(points: Points) -> bool:
-    """Whether these look like points of a body: most keep their distance from a neighbour."""
-    points = points[:: max(1, len(points) // 500)]
-    distances = [
-        np.ma.masked_less_equal(np.nan_to_num(np.linalg.norm(points - point[:, None], axis=2)), 0)
-        for point in points.swapaxes(0, 1)
-    ]
-    steadiest = [(d.std(0) / d.mean(0)).filled(np.inf).min() for d in distances]
-    return bool(np.median(steadiest) < 0.2)
 
 
 def _tuples(array: Float[np.ndarray, "points axes"]) -> tuple[tuple[float, ...], ...]:

@@ -1,13 +1,28 @@
 """Bringing a user's trajectories and skeleton clips to one place, size and length."""
 
+import logging
+from collections.abc import Sequence
+
 import msgspec
 import numpy as np
 from jaxtyping import Float
+from msgspec.structs import replace
 
+from mocode_jax.configs.schema import ClipsConfig
+from mocode_jax.data.points import Points, at_placeholder
 from mocode_jax.data.preprocessing.body import Body
+from mocode_jax.data.preprocessing.channels import common_channels
+from mocode_jax.data.preprocessing.glitches import plausible_range
+from mocode_jax.data.preprocessing.keypoints import find_keypoints, find_points, fit_bodies, without_fixed
+from mocode_jax.data.preprocessing.size import Proportions, quantiles
 from mocode_jax.data.recording import Layout
-from mocode_jax.data.table import Table
+from mocode_jax.data.table import Table, listed
 from mocode_jax.errors import MocodeError
+
+log = logging.getLogger(__name__)
+
+CLIP_SIZE = 0.5
+"""The deviation of clips' coordinates that MCAE's templates and noise are made for."""
 
 
 class ClipPreprocessing(msgspec.Struct, frozen=True):
@@ -19,18 +34,27 @@ class ClipPreprocessing(msgspec.Struct, frozen=True):
     centre: tuple[float, ...] | None
     """Otherwise this is subtracted; or if it is None, each clip's own mean."""
     scale: float = 1.0
+    proportions: Proportions | None = None
+    """If set, each clip's body is brought to the usual size."""
+    losable: tuple[int, ...] = ()
+    """The points for which a placeholder means that they are lost."""
+    reach: float | None = None
+    """A point that is further than this from its median in the clip, along any axis, is a glitch."""
 
     @property
     def layout(self) -> Layout:
         return Layout(1, len(self.points), len(self.points[0]))
 
+    @property
+    def used(self) -> list[int]:
+        return [column for point in self.points for column in point]
+
     def __call__(self, table: Table, frames: int) -> Float[np.ndarray, "frames channels"]:
         """`frames` evenly spaced moments, with gaps interpolated."""
-        used = np.ravel(self.points)
-        rows = table.values[:, table.used_columns(self.channels, used.tolist())]
+        rows = self.screened(table).reshape(len(table), -1)
         times = np.arange(len(table)) if table.times is None else np.maximum.accumulate(table.times)
         moments = np.linspace(times[0], times[-1], frames)
-        clip: np.ndarray = np.full((frames, len(used)), np.nan)
+        clip: np.ndarray = np.full((frames, rows.shape[1]), np.nan)
         for i, column in enumerate(rows.T):
             if (known := np.isfinite(column)).any():
                 clip[:, i] = np.interp(moments, times[known], column[known])
@@ -42,6 +66,51 @@ class ClipPreprocessing(msgspec.Struct, frozen=True):
         else:
             clip = clip - (clip.mean((0, 1)) if self.centre is None else self.centre)
         if np.isnan(clip).any():
-            absent = self.channels[used[np.isfinite(rows).any(0).argmin()]]
+            absent = self.channels[self.used[np.isfinite(rows).any(0).argmin()]]
             raise MocodeError(f"{table} has no value of {absent} in any frame. Remove that clip.")
         return (clip / self.scale).reshape(frames, -1).astype(np.float32)
+
+    def screened(self, table: Table) -> Points:
+        """At the usual size, with lost points and glitches as NaN."""
+        rows = table.values[:, table.used_columns(self.channels, self.used)].astype(float)
+        points = np.where(np.isfinite(rows), rows, np.nan).reshape(len(table), len(self.points), -1)
+        points[at_placeholder(points) & np.isin(range(len(self.points)), self.losable)] = np.nan
+        if self.proportions:
+            points = self.proportions.without_strays(points / self.proportions.size(points))
+        if self.reach:
+            points[(np.abs(_offsets(points)) > self.reach).any(2)] = np.nan
+        return points
+
+
+def fit_clips(tables: Sequence[Table], config: ClipsConfig, frames: int) -> ClipPreprocessing:
+    common, body, proportions, losable = common_channels(tables, config), None, None, tuple[int, ...]()
+    columns = find_points(common).columns or ([common.wanted] if len(common.wanted) in (2, 3) else [])
+    if not columns:
+        raise MocodeError(
+            f"MCAE learns from points, and {tables[0]} has the channels {listed(common.names)}. "
+            "Name them like nose_x and nose_y, or save arrays as [time, points, axes]."
+        )
+    if points := find_keypoints(common, tables, config):
+        points = points if config.positions == "absolute" else without_fixed(points)
+        columns, losable = points.columns, tuple(np.flatnonzero(points.losable).tolist())
+        if config.positions != "absolute" and points.have_shape:
+            (one,) = fit_bodies(points, tables[0].up, config).individuals
+            body, proportions = one.body, one.proportions
+    fitted = ClipPreprocessing(common.names, tuple(map(tuple, columns)), body, None, 1.0, proportions, losable)
+
+    some = tables[:: 1 + len(tables) // 500]
+    offsets = np.concatenate([_offsets(fitted.screened(table)).T.ravel() for table in some])
+    fitted = replace(fitted, reach=plausible_range(np.r_[0, offsets])[1])
+    if config.positions == "absolute":
+        fitted = replace(
+            fitted, centre=tuple(np.nanmean(np.concatenate([*map(fitted.screened, some)]), (0, 1)).tolist())
+        )
+    elif not body:
+        log.warning("Each clip is moved to the origin (data.positions)")
+    if not (size := np.sqrt(np.mean([np.square(fitted(table, frames), dtype=float) for table in some]))):
+        raise MocodeError(f"Nothing moves in {listed(tables, 3)}, so there is nothing to learn.")
+    return replace(fitted, scale=float(size) / CLIP_SIZE)
+
+
+def _offsets(points: Points) -> Points:
+    return points - quantiles(points, [0.5])

@@ -1,6 +1,6 @@
 """Kinds of channel. Each turns its columns into features that are safe to average, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 import numpy as np
@@ -18,8 +18,12 @@ class Part(msgspec.Struct, frozen=True, tag_field="kind"):
     def names(self, channels: Sequence[str]) -> list[str]:
         return [channels[i] for i in self.columns]
 
+    def start(self) -> Callable[[Rows], Rows]:
+        """What is applied to the rows of one recording, piece by piece, before resampling."""
+        return self.forward
+
     def forward(self, rows: Rows) -> Rows:
-        """Applied to each row, before resampling."""
+        """That, for a part that treats each row alone."""
         return rows
 
     def finish(self, frames: Rows, rate: float) -> Rows:
@@ -33,6 +37,10 @@ class Part(msgspec.Struct, frozen=True, tag_field="kind"):
     def resolution(self) -> float:
         """Variation below this is rounding or noise, which standardising must not blow up."""
         return 0.0
+
+    def resolutions(self, channels: Sequence[str], rate: float) -> list[float]:
+        """Of each feature."""
+        return [self.resolution] * len(self.names(channels))
 
 
 class Plain(Part, frozen=True, tag="plain"):

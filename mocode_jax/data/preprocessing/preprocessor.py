@@ -7,7 +7,10 @@ import msgspec
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from mocode_jax.data.points import at_placeholder
+from mocode_jax.data.preprocessing.bodies import Bodies
 from mocode_jax.data.preprocessing.body import Body
+from mocode_jax.data.preprocessing.glitches import Limits
 from mocode_jax.data.preprocessing.parts import Angle, Plain, Rotation, Rows
 from mocode_jax.data.preprocessing.resampling import Resampler
 from mocode_jax.data.recording import Recording
@@ -16,7 +19,7 @@ from mocode_jax.errors import MocodeError
 
 BLOCK = 16_384
 MAX_UPSAMPLING = 30
-AnyPart = Plain | Angle | Rotation | Body
+AnyPart = Plain | Angle | Rotation | Body | Bodies
 
 
 class Frames(NamedTuple):
@@ -42,6 +45,10 @@ class Preprocessing(msgspec.Struct, frozen=True):
     """Columns that never changed. They are no features, and decoding restores them."""
     gap: float = 0.25
     """Seconds without any value after which frames count as missing."""
+    limits: Limits = {}
+    """Outside these, a column's value is a glitch."""
+    losable: tuple[tuple[int, ...], ...] = ()
+    """The columns of each point for which a placeholder means that it is lost."""
 
     @classmethod
     def plain(cls, channels: Sequence[str], rate: float, usual: Sequence[float]) -> "Preprocessing":
@@ -53,11 +60,29 @@ class Preprocessing(msgspec.Struct, frozen=True):
 
     @property
     def resolution(self) -> list[float]:
-        return [part.resolution for part in self.parts for _ in part.names(self.channels)]
+        return [least for part in self.parts for least in part.resolutions(self.channels, self.rate)]
 
     @property
     def used(self) -> list[int]:
         return [column for part in self.parts for column in part.columns]
+
+    def glitches(self, rows: Rows) -> Bool[np.ndarray, "rows columns"]:
+        low, high = np.array([self.limits.get(i, (-np.inf, np.inf)) for i in range(len(self.channels))]).T
+        return (rows < low) | (rows > high)
+
+    def glitched(self, table: Table) -> list[str]:
+        """The channels that have any."""
+        columns = table.columns(self.channels, self.used)
+        extremes = np.stack([extreme.reduce(table.values)[columns] for extreme in (np.fmin, np.fmax)])
+        return [self.channels[i] for i in np.flatnonzero(self.glitches(extremes).any(0))]
+
+    def screened(self, rows: Rows) -> Rows:
+        """With glitches and lost points as NaN, in float64."""
+        rows = np.where(np.isfinite(rows) & ~self.glitches(rows), rows, np.nan).astype(float)
+        if self.losable:
+            points = rows[:, self.losable]
+            rows[:, self.losable] = np.where(at_placeholder(points)[..., None], np.nan, points)
+        return rows
 
     def __call__(self, table: Table) -> Recording:
         """A whole table as a recording, without its labels."""
@@ -90,6 +115,7 @@ class Preprocessor:
 
     def __init__(self, settings: Preprocessing) -> None:
         self._settings, self._resampler = settings, Resampler(settings.rate, settings.gap)
+        self._forward = [part.start() for part in settings.parts]
         self._previous: Rows | None = None
         self._held = np.array(settings.usual or [0.0] * len(settings.features))
         self._unseen = np.inf
@@ -104,8 +130,8 @@ class Preprocessor:
         settings, last = self._settings, self.time
         if times is None:
             times = (last or 0) + (np.arange(len(rows)) + (last is not None)) / (rate or settings.row_rate)
-        rows = np.where(np.isfinite(rows), rows, np.nan).astype(float)
-        pieces = [part.forward(rows[:, part.columns]) for part in settings.parts]
+        rows = settings.screened(rows)
+        pieces = [forward(rows[:, part.columns]) for part, forward in zip(settings.parts, self._forward, strict=True)]
         frames, of_row = self._resampler.push(np.hstack(pieces), times)
 
         frames = np.vstack([np.full_like(frames[:1], np.nan) if self._previous is None else self._previous, frames])

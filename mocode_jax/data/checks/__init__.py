@@ -1,0 +1,1 @@
+"""Noticing a recording that is unlike the training data for a technical reason, such as its units."""

@@ -1,0 +1,82 @@
+"""Whether some channels vary far more, or far less, than they should beside the others."""
+
+import re
+from collections.abc import Collection, Sequence
+
+import msgspec
+import numpy as np
+from jaxtyping import Float
+
+from mocode_jax.data.checks.windows import Windows
+from mocode_jax.data.points import words
+
+APART, FAR_APART = 5.0, 25.0
+"""People and mountings differ by less than the first factor. The second is for gyroscopes, whose units are 57 apart."""
+LEAST_WINDOWS, MOST_CHANNELS = 20, 256
+_GYROSCOPE = re.compile("gyr|rot|angular|^channel_", re.IGNORECASE)
+"""A channel without a name may be one."""
+
+
+class Level(msgspec.Struct, frozen=True):
+    """Of a set of channels in training: the mean logarithm of their deviations in a window, in units of the scale."""
+
+    columns: list[int]
+    others: list[int]
+    apart: tuple[float, float]
+    """The factors by which they may be smaller, and larger."""
+    usual: float
+    highest: float
+    rest: float
+    """The others' usual level, which is their lower quartile: it is high only if the whole body moves."""
+    lowest: float
+    """While the others are at least at theirs."""
+
+    def change(self, logs: Float[np.ndarray, "windows channels"]) -> float:
+        """The logarithm of the factor by which they are off, or 0. Low is wrong only while the others move."""
+        own, (lower, higher) = logs[:, self.columns].mean(1), np.log(self.apart)
+        low, high = min(self.usual - lower, self.lowest - np.log(2)), max(self.usual + higher, self.highest + np.log(2))
+        if low < own.min() and own.max() < high:
+            return 0
+        rest = _rest(logs, self.others) - self.rest
+        if len(lively := own[rest > -np.log(2)]) >= 3 and np.mean(lively < low) > 0.75:
+            return np.median(lively) - self.usual
+        change = np.median(own[own >= high]) - self.usual if np.mean(own >= high) > 0.25 else 0
+        return change if change - np.quantile(rest, 0.75) > higher and change else 0
+
+
+def fit_levels(
+    logs: Float[np.ndarray, "windows channels"],
+    names: Sequence[str],
+    sensors: Sequence[list[int]],
+    analogue: list[int],
+    with_gravity: Collection[int],
+) -> list[Level]:
+    """For each channel, each sensor, and the channels that share a word. Switches count for nothing.
+
+    An accelerometer's units show in its gravity, so it may be much quieter: a foot stays put while the other moves.
+    """
+    if len(logs) < LEAST_WINDOWS or len(names) > MOST_CHANNELS:
+        return []
+    sharing, levels = dict[str, list[int]](), []
+    for i, name in enumerate(names):
+        for word in set(words(name)):
+            sharing.setdefault(word, []).append(i)
+    sets = [*sensors, *([i] for i in analogue), *sorted(sharing.values())]
+    for columns in dict.fromkeys(tuple(i for i in own if i in analogue) for own in sets):
+        if columns and (others := [i for i in analogue if i not in columns]):
+            own, rest = logs[:, columns].mean(1), _rest(logs, others)
+            gyroscope = any(_GYROSCOPE.search(names[i]) for i in columns)
+            quiet = gyroscope or not set(columns).isdisjoint(with_gravity)
+            apart = FAR_APART if quiet else APART, FAR_APART if gyroscope else APART
+            lively = own[rest > np.median(rest) - np.log(2)]
+            found = np.median(own), np.quantile(own, 0.99), np.median(rest), np.quantile(lively, 0.02)
+            levels.append(Level(list(columns), others, apart, *map(float, found)))
+    return levels
+
+
+def log_deviations(moving: Windows, scale: Sequence[float]) -> Float[np.ndarray, "windows channels"]:
+    return np.log(moving.deviations / scale + 1e-4)
+
+
+def _rest(logs: Float[np.ndarray, "windows channels"], others: list[int]) -> Float[np.ndarray, " windows"]:
+    return np.sort(logs[:, others], axis=1)[:, len(others) // 4]
