@@ -111,6 +111,30 @@ def test_a_placeholder_or_a_glitch_in_an_array_is_a_missing_point(value):
     np.testing.assert_allclose(*(standardized(fitted(t), t)[0] for t in map(keypoints, (marked, missing))), atol=0.1)
 
 
+def test_rows_that_are_all_glitch_are_missing_and_leave_the_vertical_alone():
+    points = np.dstack([mouse(0), np.tile([4, 3, 2, 0], (900, 1))])
+    points[0], points[50, :3], points[100:200], points[300] = 1e30, 1e6, -9999, points[300] + [0, 0, 1e5]
+    preprocessing = fitted(keypoints(points))
+    assert preprocessing.parts[0].individuals[0].body.up == 2
+    assert not preprocessing(keypoints(points)).valid[120:200].any()
+
+
+@pytest.mark.parametrize("style", ["{}_{}_mm", "{}.{}.pos", "{}_{}coord", "{} {} (px)", "raccoon_{}_{}", "{1}_{0}"])
+@pytest.mark.parametrize("names", [PARTS, ("M1", "M2", "M3", "M4"), "AGMB", ("nose", "jaw_angle", "gravity", "tail")])
+def test_keypoints_are_found_however_they_are_named(style, names):
+    channels = tuple(style.format(name, axis) for name in names for axis in "xy")
+    assert members(fitted(replace(keypoints(mouse(0)), channels=channels))) == ([4], ())
+
+
+def test_a_corner_may_be_tracked_wrongly_and_a_head_be_held_fast():
+    fixed = np.array([[0, 0], [400, 0], [400, 400]]) + np.random.default_rng(0).normal(0, 0.5, (900, 3, 2))
+    points = np.hstack([fixed, mouse(0)])
+    points[::16, 0] = points[::16, 3]
+    assert members(fitted(keypoints(points, ("a", "b", "c", *PARTS)))) == ([4], ())
+    names = ("nose", "left_eye", "spout", "paw1", "paw2", "paw3", "paw4")
+    assert len(fitted(keypoints(points, names)).used) == 14
+
+
 def test_a_root_at_the_origin_stays_a_point():
     points = mouse(0) - mouse(0)[:, 2:3]
     preprocessing = fitted(keypoints(points))

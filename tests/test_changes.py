@@ -64,6 +64,7 @@ def test_renamed_and_added_files_leave_the_split_as_it_was(run):
     (run / "source/walk1.csv").rename(run / "source/zz.csv")
     (run / "source/walk3.csv").rename(run / "source/walk1.csv")
     NEW.to_csv(run / "source/added.csv")
+    NEW.to_csv(run / "source/walk4.tsv", sep="\t")
     (run / "source/broken.csv").write_text("time,a\n0,1\n1,2,3\n2,4\n")
     assert sides(run) == [["walk2", "walk1", "walk4"], ["zz"]]
 
@@ -90,9 +91,9 @@ def test_a_file_that_was_saved_again_in_another_style_is_the_same(run):
     assert train(run).step == 8
 
 
-@pytest.mark.parametrize("name", ["walk1", "walk2"], ids=["held out", "training"])
-def test_scores_go_when_labels_are_edited(run, page, name):
-    edit(run / f"source/{name}.csv", lambda x: x.assign(activity=x["activity"].shift(30)))
+@pytest.mark.parametrize(("name", "column"), [("walk1", "activity"), ("walk2", "activity"), ("walk1", "left_hip")])
+def test_scores_go_when_labels_or_held_out_recordings_are_edited(run, page, name, column):
+    edit(run / f"source/{name}.csv", lambda x: x.assign(**{column: np.roll(x[column], 30)}))
     text = page(run)
     assert "raw inputs" not in text
     assert "have changed since" in text
@@ -150,6 +151,13 @@ def test_a_changed_model_is_saved_and_grouped_as_it_is(original, tmp_path):
     assert not (tmp_path / "new/probe.json").exists()
     assert contents(original) == before
     assert train(tmp_path / "new").checksum == saved.checksum
+
+
+def test_a_model_is_saved_from_memory_when_its_directory_has_gone(run, tmp_path):
+    model = mc.load(run)
+    shutil.rmtree(run)
+    model.save(tmp_path / "new")
+    np.testing.assert_array_equal(mc.load(tmp_path / "new").encode(X), model.encode(X))
 
 
 def test_latents_of_an_earlier_run_are_renewed(original, tmp_path):

@@ -49,13 +49,27 @@ def test_glitches_lie_outside_the_range_and_leave_it_as_it_was(seed, size, count
     assert high - low == pytest.approx(sound[1] - sound[0], rel=0.3)
 
 
-@pytest.mark.parametrize("kind", ["heavy tail", "switch", "noisy trigger", "states"])
+@pytest.mark.parametrize("kind", ["burst", "bursts", "ringing", "dropouts", "switch", "constant"])
+def test_glitches_that_last_do_not_widen_the_range(kind):
+    rng, rows = np.random.default_rng(0), np.arange(20_000)
+    sound = {"switch": rows // 70 % 2 * 1.0, "constant": 0.0 * rows}.get(kind, rng.normal(1, 0.3, 20_000))
+    at, glitches = {
+        "burst": (rows // 200 == 7, rng.uniform(-1000, 1000, 20_000)),
+        "bursts": (rows % 2000 < 30, rng.uniform(-32_768, 32_767, 20_000)),
+        "ringing": (rows < 20, 1e6 * 0.5 ** np.minimum(rows, 20)),
+        "dropouts": (rows % 500 < 50, -999),
+    }.get(kind, (rows == 9, 65_535))
+    assert plausible_range(np.where(at, glitches, sound)) == pytest.approx(plausible_range(sound), rel=0.2)
+
+
+@pytest.mark.parametrize("kind", ["heavy tail", "switch", "noisy trigger", "converter", "states"])
 def test_rare_values_that_are_real_lie_inside(kind):
     rng, pulse = np.random.default_rng(0), np.arange(20_000) % 5000 < 10
     values = {
-        "heavy tail": rng.standard_t(3, 20_000),
+        "heavy tail": rng.standard_t(4, 20_000),
         "switch": 1.0 * pulse,
         "noisy trigger": 5 * pulse + rng.normal(0, 0.01, 20_000),
+        "converter": np.where(np.arange(20_000) % 50 < 15, 1023, rng.integers(0, 3, 20_000)),
         "states": np.where(pulse, 50, np.arange(20_000) // 7000),
     }[kind]
     low, high = plausible_range(values)
@@ -119,6 +133,25 @@ def test_another_person_is_no_fault_and_nor_is_lying_still(seed, seconds, active
     assert active or fault_of(wearable(np.tile(values[0], (500, 1)))) == ""
 
 
+@pytest.mark.parametrize(("sound", "odd"), [(2, 1), (3, 3)])
+def test_a_folder_of_two_units_is_refused_however_it_is_divided(sound, odd):
+    tables = TRAIN[:sound] + [wearable(changed(GYRO, np.degrees, seed=i), f"odd{i}") for i in range(9, 9 + odd)]
+    preprocessing = fit_preprocessing(tables, RecordingsConfig())
+    with pytest.raises(mc.MocodeError, match=r"^odd\d+: gyro_x, gyro_y, gyro_z are dead or in other units"):
+        check_training(tables, list(map(preprocessing, tables)), preprocessing)
+
+
+def test_another_vertical_is_named():
+    def upright(seed):
+        return np.dstack([mouse(seed, 2400), np.tile([1, 4, 5, 0], (2400, 1))])
+
+    check, points = checker([keypoints(upright(seed)) for seed in range(2)]), upright(9)
+    assert check(keypoints(points)) == ""
+    assert "vertical seems to be y" in check(keypoints(points[..., [0, 2, 1]]))
+    assert "vertical seems to be −z" in check(keypoints(points * [1, 1, -1]))
+    assert "z is the same" in check(keypoints(points * [1, 1, 0]))
+
+
 def test_a_switch_that_stays_off_and_a_short_dropout_are_no_faults():
     def with_switch(values, used):
         return wearable(np.c_[values, used * (values[:, 0] > 1.1)], channels=(*IMU, "heel"))
@@ -128,7 +161,7 @@ def test_a_switch_that_stays_off_and_a_short_dropout_are_no_faults():
 
 
 def test_a_stuck_or_swapped_keypoint_is_named_and_another_zoom_is_no_fault():
-    check, points = checker([keypoints(mouse(seed, softness=0.1)) for seed in range(3)]), mouse(9, softness=0.1)
+    check, points = checker([keypoints(mouse(seed, softness=0.1)) for seed in range(3)]), mouse(9, 2400, softness=0.1)
     assert check(keypoints(100 * points)) == ""
     assert "as far apart as in training" in check(keypoints(points[:, [0, 3, 2, 1]]))
     points[:, 0] = points[0, 0]

@@ -71,6 +71,14 @@ def test_a_twin_of_a_held_out_recording_is_not_trained_on(tmp_path, name):
     assert held in names(dataset.held_out)
 
 
+def test_raw_and_filtered_files_of_different_lengths_stay_on_one_side(tmp_path):
+    for i in range(1, 9):
+        gait_frame(i).to_csv(tmp_path / f"walk{i}_raw.csv", index=False)
+        gait_frame(i)[2:].to_csv(tmp_path / f"walk{i}_filtered.csv", index=False)
+    dataset = load(tmp_path)
+    assert not {name[:5] for name in names(dataset.train)} & {name[:5] for name in names(dataset.held_out)}
+
+
 def test_the_same_person_and_an_unseen_class_are_named(tmp_path):
     for i in range(1, 5):
         gait_frame(i).assign(subject="ann").to_csv(tmp_path / f"walk{i}.csv", index=False)

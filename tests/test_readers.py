@@ -126,6 +126,7 @@ def test_missing_values_keep_their_rows(tmp_path):
         ("a.csv", TEXT[:-14], "cut off: line 41 has 2 values"),
         ("a.csv", TEXT.replace("0.2,", "0.2,1,"), "line 12 has 5 values"),
         ("a.csv", TEXT + "0.8,1,oops,2\n", "line 42 has 'oops'"),
+        ("a.csv", rows_of([*A[1:], "oops"], B, B), "line 40 has 'oops'"),
         ("a.csv", TEXT + "0.1,1,1,2\n", "goes back at line 42"),
         ("a.csv", TEXT.replace("acc_y", "ACC_X"), "two columns are called"),
         ("a.csv", TEXT.encode("utf-16"), "not UTF-8"),

@@ -102,7 +102,11 @@ def _is_batch(array: Any, channels: Sequence[str] | None) -> bool:
     (first, second), width = array.shape[:2], math.prod(array.shape[2:])
     if channels is not None and len(channels) in (width, second * width):
         return len(channels) < second * width
-    if second < SHORTEST <= first:  # too short to be time
+    if array.ndim == 3 and second < SHORTEST and width > USUAL_POINTS:
+        raise MocodeError(
+            f"An array of {list(array.shape)} seems to have time last. Give [recordings, time, channels]."
+        )
+    if second < SHORTEST <= first and (array.shape[-1] in (2, 3) or roughness(np.asarray(array)) < 0.25):
         return False
     if first < SHORTEST <= second:
         return True

@@ -41,7 +41,9 @@ def folds(config: schema.Config) -> dict[str, list[str]]:
 
 
 def _basis(dataset: Dataset) -> str:
-    digest = hashlib.sha256(repr((dataset.classes, dataset.recording_classes, len(dataset.train))).encode())
+    digest = hashlib.sha256(
+        repr((dataset.classes, dataset.recording_classes, len(dataset.train), dataset.basis)).encode()
+    )
     for recording in (*dataset.train, *dataset.held_out):
         digest.update(f"{recording.label} {recording.attributes.get('subject')}".encode())
         digest.update(recording.truth.astype(np.int32).data)

@@ -45,7 +45,9 @@ def read_source(
         with reading(source):
             tables = read_stack(source)
     if not tables:
-        tables = _distinct([table for path in files[""] for table in _read_file(path, source, hints, strict)], source)
+        tables = _distinct(
+            [table for path in files[""] for table in _read_file(path, source, hints, strict)], source, strict
+        )
     if not tables:
         raise MocodeError(f"{source} holds no file with rows of numbers. Give the folder of recordings.")
     tell((table.name, note) for table in tables for note in table.notes)
@@ -88,7 +90,7 @@ def _spelled_alike(tables: Sequence[Table]) -> list[Table]:
     ]
 
 
-def _distinct(tables: Sequence[Table], source: Path) -> list[Table]:
+def _distinct(tables: Sequence[Table], source: Path, strict: bool) -> list[Table]:
     """Files of one name are told apart by their folders. One recording in two formats counts once."""
     counts, kept = Counter(table.name.casefold() for table in tables), dict[str, Table]()
     for table in tables:
@@ -98,7 +100,10 @@ def _distinct(tables: Sequence[Table], source: Path) -> list[Table]:
         if other.values.shape != table.values.shape or not (
             other is table or np.allclose(other.values, table.values, equal_nan=True)
         ):
-            raise MocodeError(f"{other} and {table} differ, and have one name. Rename or remove one.")
+            if strict or not table.file:
+                raise MocodeError(f"{other} and {table} differ, and have one name. Rename or remove one.")
+            name = f"{table.name}_{table.file.suffix[1:]}"  # the run knows its own by content
+            kept[name.casefold()] = replace(table, name=name)
     return list(kept.values())
 
 

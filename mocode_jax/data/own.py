@@ -36,6 +36,7 @@ def load_own(
     if fitted:
         tables, splits, identity = _as_trained(config, fitted, purpose)
         late = _choose_splits(tables, config) if purpose == "score" and not splits else ()
+        late = tuple(Split(split.names, split.tail) for split in late)  # their reasons would promise unseen recordings
         dataset = _dataset(tables, splits or late, fitted, frames, config)
         return replace(dataset, identity=identity, caveat=f"{SEEN * bool(late)} {dataset.caveat}".strip())
 
@@ -113,12 +114,19 @@ def _dataset(
     parts = [[_labelled(convert, table, row_classes, whole_classes) for table in part] for part in (train, held_out)]
     tell(notes + [(r.name, "it has no values, and is left out") for part in parts for r in part if not r.valid.any()])
     kept, scored = ([recording for recording in part if recording.valid.any()] for part in parts)
-    check = None
+    check, basis = None, " ".join(manifest.member_of(table, own.channels, own.used).digest for table in held_out)
     if isinstance(config, RecordingsConfig) and isinstance(own, Preprocessing) and fitted.members and not config.force:
         check = partial(check_held_out, held_out, kept, own)
     caveat = _describe(splits[-1], held_out, tables) if held_out else ""
     return Dataset(
-        kept, scored, row_classes, caveat=caveat, recording_classes=whole_classes, preparation=fitted, check=check
+        kept,
+        scored,
+        row_classes,
+        caveat=caveat,
+        recording_classes=whole_classes,
+        preparation=fitted,
+        check=check,
+        basis=basis,
     )
 
 

@@ -11,14 +11,17 @@ from mocode_jax.data.table import channel_key
 Points = Float[np.ndarray, "rows points axes"]
 
 _POINT = re.compile(
-    r"(?P<point>.*?)[\s_.:\[-]*(?P<axis>[xyz])\]?\s*([(\[].*)?|(?P<first>[xyz])[\s_.:-]*(?P<rest>.+)", re.I
+    r"(?![xyz][\s_.:-].*[^\s_.:-][xyz]$)"  # x_body
+    r"(?P<point>.*?)[\s_.:\[-]*(?P<axis>[xyz])\]?([\s_.-]*(pos(ition)?|coord(inate)?|[cm]m|px|pixels?)|[\s_.-]m)*"
+    r"\s*([(\[].*)?|(?P<first>[xyz])[\s_.:-]*(?P<rest>.+)",
+    re.IGNORECASE,
 )
 _SENSOR = re.compile(
-    r"acc|gyr|veloc|rotat|angle|angular|force(?!ps)|moment|torque|quat|euler|orient|grav|magn|gaze|stick"
-    r"|\b(mag|vel|rot|imu|cop|grf|tilt|sensor)\b|^[agmqw]( \d+)?$"
+    r"\bacc|acc\b|accel|gyr|veloc|rotat|angle|angular|force(?!ps)|moment|torque|quat|euler|orient|grav|magn|gaze|stick"
+    r"|\b(mag|vel|rot|imu|cop|grf|tilt|sensor)\b"
 )
-PLACEHOLDERS = (0, -1)
-"""What trackers write on every axis of a point that they have lost."""
+NINES = (999, 9999, 99_999, 999_999)
+"""What loggers write for a value that they do not have, with either sign."""
 
 
 def named_points(channels: Sequence[str]) -> dict[str, dict[str, int]]:
@@ -53,5 +56,15 @@ def is_sensor(name: str) -> bool:
     return bool(_SENSOR.search(" ".join(words(name))))
 
 
+def are_sensors(names: Sequence[str]) -> list[bool]:
+    """`ax`, `gx` and `mx` are those of an IMU, unless other points are named by letters too."""
+    letters = {found[1] if (found := re.fullmatch(r"([agmqw])\W?\d*", name.casefold())) else "" for name in names}
+    return [is_sensor(name) or ("a" in letters and "" not in letters and len(letters) > 1) for name in names]
+
+
 def at_placeholder(points: Float[np.ndarray, "*shape axes"]) -> Bool[np.ndarray, "*shape"]:
-    return np.logical_or.reduce([(points == value).all(-1) for value in PLACEHOLDERS])
+    """Trackers write one value on every axis of a point that they have lost: 0, −1, −9999 or a huge one."""
+    first = points[..., 0]
+    if (alike := (points == points[..., :1]).all(-1)).any():
+        return alike & ((first == 0) | (first == -1) | np.isin(np.abs(first), NINES) | (np.abs(first) >= 1e6))
+    return alike

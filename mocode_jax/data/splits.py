@@ -69,7 +69,8 @@ class Split(msgspec.Struct, frozen=True):
     """What they are and why, for the user."""
 
     def __str__(self) -> str:
-        return f"Held out: {self.reason or ('the ends' if self.tail else 'all')} ({listed(self.names, 3)})."
+        what = self.reason or ("the ends of recordings" if self.tail else "whole recordings")
+        return f"Held out: {what} ({listed(self.names, 3)})."
 
     def __call__(self, tables: Sequence[Table]) -> tuple[list[Table], list[Table]]:
         names = set(self.names)

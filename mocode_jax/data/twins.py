@@ -17,6 +17,10 @@ log = logging.getLogger(__name__)
 
 _FILTERED = re.compile(r"[_ .-]filtered$", re.IGNORECASE)
 _VIDEO = re.compile(r"(.+?)(DLC|DeepCut)_.+")
+_PROCESSING = re.compile(
+    r"(?<![a-z])(raw|orig(inal)?|(un)?filt(ered)?|smooth(ed)?|clean(ed)?|interp(olated)?|(pre)?processed"
+    r"|copy( of)?)(?![a-z])|[\W_]+"
+)
 ALIKE = 0.8
 """The correlation above which files with related names are one recording."""
 
@@ -52,6 +56,10 @@ def families(tables: Sequence[Table]) -> Int[np.ndarray, " tables"]:
         if video := _VIDEO.fullmatch(stem):
             sets.merge(i, by_key.setdefault((video[1], animal, len(table)), i))
         by_stem[word_key(stem), animal, table.values.shape].append(i)
+        core = tuple(_PROCESSING.sub(" ", word_key(stem)).split())
+        other = by_key.setdefault((table.file and table.file.parent, core, animal), i)
+        if abs(len(table) - len(tables[other])) < 0.05 * len(table):  # walk1_raw and walk1_filtered
+            sets.merge(i, other)
     for i, (table, (stem, animal)) in enumerate(zip(tables, stems, strict=True)):
         cuts = [(0, None), *(cut for x in re.finditer(r"[\W_]+", stem) for cut in ((0, x.start()), (x.end(), None)))]
         for start, stop in cuts:  # walk1_smooth, Copy of walk1, and smooth/walk1

@@ -12,9 +12,10 @@ import optax
 from etils import epath
 
 from mocode_jax.errors import MocodeError
-from mocode_jax.training.checkpoints import open_checkpoints
+from mocode_jax.training.checkpoints import checksum_of, open_checkpoints
 from mocode_jax.training.step import first_state
 from mocode_jax.training.storage import location, write_whole
+from mocode_jax.training.workdir import Workdir
 
 if TYPE_CHECKING:
     from mocode_jax.trained.model import Model
@@ -24,15 +25,15 @@ def save_model(model: "Model", place: str | os.PathLike[str]) -> None:
     source, target = model.workdir, location(place)
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise MocodeError(f"{target} is not empty. Choose a new folder.")
-    steps = [int(folder.name) for folder in source.checkpoints.iterdir() if folder.name.isdecimal()]
-    as_stored = not model.changed and max(steps, default=0) == model.step
+    same_run = source.trained_on() == model.summary and source.config().seed == model.config.seed
+    as_stored = same_run and not model.changed and _newest_checksum(source) == model.checksum
     derived = source.groups, source.probe, source.predictions, source.figures, source.report, source.outcome
-    skipped = () if as_stored else (source.checkpoints, *derived)
+    files = dict(_files(source.path, () if as_stored else (source.checkpoints, *derived))) if same_run else {}
     with tempfile.TemporaryDirectory() as scratch:
-        files = dict(_files(source.path, skipped))
         if not as_stored:
-            _write_checkpoint(model, epath.Path(scratch) / source.checkpoints.name)
-            files |= dict(_files(epath.Path(scratch), ()))
+            with (fresh := Workdir(scratch)).claim(model.config, model.summary):
+                _write_checkpoint(model, fresh.checkpoints)
+            files = dict(_files(fresh.path, ())) | files
         try:
             for name in sorted(files, key=lambda name: name == "config.json"):  # last, since it makes a folder a run
                 write_whole(target / name, files[name].read_bytes())
@@ -40,6 +41,12 @@ def save_model(model: "Model", place: str | os.PathLike[str]) -> None:
             with suppress(OSError):
                 target.rmtree()
             raise
+
+
+def _newest_checksum(workdir: Workdir) -> int | None:
+    """Training may have gone on since the model was loaded."""
+    with open_checkpoints(workdir.checkpoints) as checkpoints:
+        return checksum_of(found[1]._asdict()) if (found := checkpoints.variables()) else None
 
 
 def _write_checkpoint(model: "Model", directory: epath.Path) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from mocode_jax.data.checks.keypoints import distortion, stuck_point
+from mocode_jax.data.checks.keypoints import body_fault
+from mocode_jax.data.checks.levels import odd_gyroscopes
 from mocode_jax.data.checks.sensors import SensorReference
 from mocode_jax.data.preprocessing.bodies import Bodies
 from mocode_jax.data.preprocessing.glitches import plausible_range
@@ -39,7 +40,7 @@ def prepare_checked(
         low, high = plausible_range(rows[:, i])
         limits[i] = min(low, limits[i][0]), max(high, limits[i][1])
     recording = replace(preprocessing, limits=limits)(table)
-    if fault := _body_fault(rows, preprocessing) or (reference.fault(recording) if reference else ""):
+    if fault := _body_fault(table, preprocessing) or (reference.fault(recording) if reference else ""):
         return recording, fault
     widened = {i: np.ptp(limits[i]) / np.ptp(preprocessing.limits[i]) for i in beyond}
     if far := [i for i in beyond if outside[:, i].mean() > OUTSIDE or widened[i] > WIDER]:
@@ -62,10 +63,10 @@ def check_training(tables: Sequence[Table], recordings: Sequence[Recording], pre
         if reference and len(others) < 3:  # one or two recordings may simply be of another activity
             reference = replace(reference, levels=[], magnitudes=None, gaussians=None)
         for table, recording in zip(tables[fold::FOLDS], recordings[fold::FOLDS], strict=True):
-            fault = _body_fault(_sample(table, preprocessing), preprocessing)
+            fault = _body_fault(table, preprocessing)
             if fault := fault or (reference.fault(recording) if reference else ""):
                 faults[str(table)] = fault
-    _refuse(faults)
+    _refuse(faults or {str(tables[i]): fault for i, fault in odd_gyroscopes(recordings).items()})
 
 
 def check_held_out(tables: Sequence[Table], train: Sequence[Recording], preprocessing: Preprocessing) -> None:
@@ -86,11 +87,12 @@ def _sample(table: Table, preprocessing: Preprocessing) -> Rows:
     return table.values[:: 1 + len(table) // SAMPLE_ROWS, columns].astype(float)
 
 
-def _body_fault(rows: Rows, preprocessing: Preprocessing) -> str:
+def _body_fault(table: Table, preprocessing: Preprocessing) -> str:
     for part in preprocessing.parts:
         for one in part.individuals if isinstance(part, Bodies) else ():
-            points = preprocessing.screened(rows)[:, one.body.columns].reshape(len(rows), -1, one.body.axes)
-            names = [preprocessing.channels[i] for i in one.body.columns[:: one.body.axes]]
-            if fault := stuck_point(points, names, one.proportions) or distortion(points, names, one.proportions):
+            rows = preprocessing.screened(_sample(table, preprocessing))[:, one.body.columns]
+            channels = [preprocessing.channels[i] for i in one.body.columns]
+            seconds = np.ptp(table.clock(preprocessing.row_rate))
+            if fault := body_fault(rows.reshape(len(rows), -1, one.body.axes), channels, one, seconds):
                 return fault
     return ""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from itertools import compress
 
 import msgspec
 import numpy as np
@@ -9,6 +10,8 @@ from jaxtyping import Float
 
 from mocode_jax.data.checks.windows import Windows
 from mocode_jax.data.points import words
+from mocode_jax.data.recording import Recording
+from mocode_jax.data.table import listed
 
 APART, FAR_APART = 5.0, 25.0
 """People and mountings differ by less than the first factor. The second is for gyroscopes, whose units are 57 apart."""
@@ -72,6 +75,26 @@ def fit_levels(
             found = np.median(own), np.quantile(own, 0.99), np.median(rest), np.quantile(lively, 0.02)
             levels.append(Level(list(columns), others, apart, *map(float, found)))
     return levels
+
+
+def odd_gyroscopes(recordings: Sequence[Recording]) -> dict[int, str]:
+    """Where moving recordings fall into two sets with gyroscopes far apart, the fault of each in the smaller set."""
+    names = recordings[0].channels if recordings else ()
+    gyroscope = np.array([bool(_GYROSCOPE.search(name)) for name in names], bool)
+    if gyroscope.all() or not gyroscope.any():
+        return {}
+    every = {i: own for i, r in enumerate(recordings) if (own := Windows.of(r, range(len(names)), 32)).size}
+    logs = np.log([np.quantile(own.deviations, 0.9, axis=0) + 1e-30 for own in every.values()]).reshape(-1, len(names))
+    own, rest = logs[:, gyroscope].mean(1), logs[:, ~gyroscope].mean(1)
+    moving = np.flatnonzero((rest > rest.max(initial=-np.inf) - np.log(3)) & (own > -20))
+    order = moving[np.argsort((own - rest)[moving])]
+    if not len(gaps := np.diff((own - rest)[order])) or gaps.max() < np.log(FAR_APART):
+        return {}
+    low, high = np.split(order, [gaps.argmax() + 1])
+    odd, size = (high, "large") if len(high) <= len(low) else (low, "small")
+    fault = f"{listed(list(compress(names, gyroscope)))} are dead or in other units: "
+    fault += f"about {np.exp(gaps.max()):.0f} times as {size} as in the other recordings"
+    return {list(every)[i]: fault for i in odd}
 
 
 def log_deviations(moving: Windows, scale: Sequence[float]) -> Float[np.ndarray, "windows channels"]:

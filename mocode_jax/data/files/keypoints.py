@@ -151,7 +151,7 @@ def without_unlikely(table: Table, confidence: float) -> Table:
 
 
 def without_placeholders(table: Table) -> Table:
-    """A point that jumps to (0, 0) or (−1, −1) is lost there. One that starts there, or passes through, is not."""
+    """A point that jumps to a placeholder such as (0, 0) is lost. One that starts there, or passes, is not."""
     values, lost = table.values, False
     for name, axes in named_points(table.names).items():
         point = table.values[:, columns := list(axes.values())]
@@ -163,7 +163,7 @@ def without_placeholders(table: Table) -> Table:
                 values = values if lost else values.copy()
                 values[np.flatnonzero(held)[:, None], columns] = np.nan
                 lost = True
-    note = "points that jump to (0, 0) or (−1, −1) count as missing"
+    note = "points that jump to (0, 0) or another placeholder count as missing"
     return replace(table, values=values, notes=(*table.notes, note)) if lost else table
 
 

@@ -89,6 +89,9 @@ def _placeholder_names(frame: pd.DataFrame, hints: Hints) -> tuple[list[str], tu
     """For columns without a header; and a note for the user. A first column that rises may be a marker."""
     numeric = [dtype.kind in "iuf" for dtype in frame.dtypes]
     names, first = [f"channel_{i}" if i or numeric[0] else "" for i in frame.columns], frame[0].to_numpy()
+    if not numeric[0] and 0 < (wrong := pd.to_numeric(frame[0].dropna(), errors="coerce").isna()).mean() < 0.5:
+        line = wrong.idxmax()
+        raise MocodeError(f"line {line} has {frame[0][line][:20]!r} where a number belongs. Mend it, or write NaN.")
     if hints.time_column.isdecimal() and 0 < int(hints.time_column) <= len(names) and sum(numeric) != hints.width:
         names[int(hints.time_column) - 1] = "time"
     elif len(names) > 1 and numeric[0] and len(first) > 20 and _steady(np.diff(first)):

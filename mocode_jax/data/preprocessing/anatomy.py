@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import combinations, compress
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -15,6 +16,9 @@ _TRACKED = re.compile(r"nose|snout|beak|eye|(fore|hind)?paw|pos(ition)?|keypoint
 _INDIVIDUAL = re.compile(
     r"(animal|individual|ind|id|track|subject|person|player|mouse|rat|fly|fish|bird|resident|intruder|male|female)\d*"
 )
+_SINGLE = {"nose", "snout", "beak", "head", "neck", "body", "spine", "thorax", "abdomen", "pelvis", "tail", "tailbase"}
+"""An animal has one of each."""
+_PAIRED = {"eye", "pupil", "ear", "shoulder", "hip"}
 _SIDES = {"l", "r", "left", "right"}
 
 
@@ -28,8 +32,10 @@ def are_keypoints(names: Sequence[str], samples: Sequence[Points]) -> bool:
         return True
     points = np.concatenate(samples)
     short, usual, long = distance_quantiles(at_one_zoom(samples))
-    if np.median(_ratios(short, long).min(1)) > 2.5:
+    if (steadiest := np.median(_ratios(short, long).min(1))) > 2.5:
         return False
+    if steadiest < 1.25 and len(names) > 6:  # bones
+        return True
     low, norms, high = quantiles(np.linalg.norm(points, axis=2), (0.1, 0.5, 0.9))
     centres = np.ma.masked_invalid(points).mean(1, keepdims=True).filled(np.nan)
     travels = _extent(centres)[0] > max(1.5 * np.nanmedian(_extent(points - centres)), np.nanmax(usual))
@@ -38,16 +44,16 @@ def are_keypoints(names: Sequence[str], samples: Sequence[Points]) -> bool:
     return bool(travels or not (gravity or (about_zero & (high > 4 * low) & (high > 0.05 * np.nanmax(usual))).any()))
 
 
-def fixed_points(samples: Sequence[Points]) -> Bool[np.ndarray, " points"]:
+def fixed_points(names: Sequence[str], samples: Sequence[Points]) -> Bool[np.ndarray, " points"]:
     """Those that stay put in each recording while the others travel, as an arena's corners do.
 
     The hips of someone who sits stay put too, but a moving point keeps its distance from them. A skeleton
-    may also be given relative to its root.
+    may also be given relative to its root, and a head be held fast.
     """
-    extents = np.array([_extent(points, 0.02) for points in samples])
-    shares = extents / np.maximum(np.fmax.reduce(extents, axis=1), 1e-30)[:, None]
-    fixed = quantiles(shares, [0.5])[0] < 0.1
-    if fixed.all() or not fixed.any():
+    extents, inner = (np.array([_extent(points, share) for points in samples]) for share in (0.02, 0.15))
+    shares = [quantiles(x / np.maximum(np.fmax.reduce(x, axis=1), 1e-30)[:, None], [0.5])[0] for x in (extents, inner)]
+    fixed = (shares[0] < 0.1) | (shares[1] < 0.03)  # the second allows for one that is often tracked wrongly
+    if fixed.all() or not fixed.any() or any(map(_is_body_part, compress(names, fixed))):
         return np.zeros_like(fixed)
     travels, attached = [], []
     for points, extent in list(zip(samples, extents[:, ~fixed], strict=True))[:: 1 + len(samples) // 20]:
@@ -59,31 +65,42 @@ def fixed_points(samples: Sequence[Points]) -> Bool[np.ndarray, " points"]:
     return fixed & (np.mean(travels) >= 0.25 and np.mean(attached, axis=0).max() <= 0.5)
 
 
+def travel_with(samples: Sequence[Points], body: Bool[np.ndarray, " points"]) -> Bool[np.ndarray, " points"]:
+    """Whether each point stays close to `body` while that goes far."""
+    points = np.concatenate(samples)
+    centres = quantiles(points[:, body].swapaxes(0, 1), [0.5])[0][:, None]
+    distances = quantiles(np.linalg.norm(points - centres, axis=2), [0.9])[0]
+    return (distances < 1.5 * np.nanmax(distances[body])) & (_extent(centres) > 2 * distances)
+
+
 def individuals(names: Sequence[str], samples: Sequence[Points]) -> dict[str, list[int]]:
     """The points of each animal, and each point that moves alone, as a ball does."""
     short, usual, long = distance_quantiles(at_one_zoom(samples))
     play, ratios = np.nan_to_num(long - short, nan=np.nanmax(long)), _ratios(short, long)
 
-    def span(groups: Sequence[Sequence[int]]) -> float:
-        return max(float(np.nan_to_num(usual[np.ix_(group, group)]).max()) for group in groups)
+    def roam(groups: Sequence[list[int]], least: float, ratio: float) -> bool:
+        """Whether distances between the groups vary by `least` times a group's length, and by the factor `ratio`."""
+        span = max(np.nan_to_num(usual[np.ix_(own, own)]).max() for own in groups)
+        within = np.median([play[pair] for own in groups for pair in combinations(own, 2)])
+        pairs = [np.ix_(*pair) for pair in combinations(groups, 2)]
+        return all(np.median(play[x]) > max(least * span, 1.5 * within) and np.median(ratios[x]) > ratio for x in pairs)
 
-    def across(x: Float[np.ndarray, "points points"], groups: Sequence[Sequence[int]]) -> np.ndarray:
-        return np.concatenate([x[np.ix_(a, b)].ravel() for i, a in enumerate(groups) for b in groups[:i]])
-
-    for named in _by_name(names):  # rat1 and rat2 roam apart, and leg1 and leg2 do not
+    for named in _by_name(names):  # rat1 and rat2 are two bodies, and leg1 and leg2 are not
         groups = list(named.values())
         alone = {name: [i] for i, name in enumerate(names) if not any(i in group for group in groups)}
-        if all(map(_INDIVIDUAL.fullmatch, named)) or (not alone and across(play, groups).min() > 0.75 * span(groups)):
+        whole = set.intersection(*({word for i in own for word in words(names[i])} for own in groups)) & _SINGLE
+        plain = all(map(_INDIVIDUAL.fullmatch, named)) or (len(whole) > 1 and not alone)
+        if plain or (not alone and _SIDES.isdisjoint(named) and (roam(groups, 3, 1) or roam(groups, 0.5, 2.3))):
             return named | alone
 
-    tree = linkage(play[np.triu_indices(len(names), 1)], "single")
+    tree = linkage(play[np.triu_indices(len(names), 1)], "average")
     for count in range(min(len(names) - 1, 64), 1, -1):
         numbers = fcluster(tree, count, "maxclust")
         groups = sorted(np.flatnonzero(numbers == number).tolist() for number in np.unique(numbers))
-        if 1 < len(groups) < len(names):
-            least = across(play, groups).min() / max(span(groups), 1e-30)
-            if least > 3 or (least > 1 and across(ratios, groups).min() > 2.5):
-                return {f"body{i + 1}" if own[1:] else names[own[0]]: own for i, own in enumerate(groups)}
+        sizes = [len(own) for own in groups if len(own) > 1]
+        alike = len(sizes) > 1 and len(set(sizes)) == 1 and not any(map(_is_body_part, names))  # unnamed animals
+        if 1 < len(groups) < len(names) and (roam(groups, 3, 1) or roam(groups, 0.6 if alike else 1.5, 2.5)):
+            return {f"body{i + 1}" if own[1:] else names[own[0]]: own for i, own in enumerate(groups)}
     return {"body": list(range(len(names)))}
 
 
@@ -99,11 +116,17 @@ def _by_name(names: Sequence[str]) -> list[dict[str, list[int]]]:
         alike = {
             key: list(own.values())
             for key, own in parts.items()
-            if key not in _SIDES and any(len(own.keys() & other) > 1 for other in parts.values() if other is not own)
+            if (len(own) > 1 and _INDIVIDUAL.fullmatch(key))
+            or any(len(own.keys() & other) > 1 for other in parts.values() if other is not own)
         }
         if len(alike) > 1:
             ways.append(alike)
     return ways
+
+
+def _is_body_part(name: str) -> bool:
+    """`left_eye` is one, and `nose_poke` is not."""
+    return any(word in _SINGLE | _PAIRED for word in [x for x in words(name) if x.isalpha() and x not in _SIDES][-1:])
 
 
 def _extent(points: Points, share: float = 0.1) -> Float[np.ndarray, " points"]:

@@ -5,39 +5,44 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
-from mocode_jax.data.points import sensor_columns
+from mocode_jax.data.points import NINES, sensor_columns
 
 Limits = dict[int, tuple[float, float]]
 """The lowest and highest plausible value, by column."""
 
-MARGIN = 4.0
-"""A value is suspect if it is this many times as far from the median as the next one nearer."""
-ABSURD = 1000.0
-TAIL = 0.05
-"""At most this share of a channel's distinct values can be glitches. One value that repeats counts once."""
+MARGIN = 8.0
+"""A plausible value is at most this many times as far from the median as those that last and recur."""
+BLOCKS, RECURRENCES = 100, 4
+"""A value recurs if it is reached in so many of so many equal parts of the data."""
 
 
 def plausible_range(values: Float[np.ndarray, " rows"]) -> tuple[float, float]:
-    """`MARGIN` times the reach of the sound values, either side of the median. There must be a finite value.
-
-    The tail of a real signal is continuous, however heavy it is, and glitches lie beyond a gap in it. What lies
-    beyond is real after all if it lasts and varies, as the pulses of a noisy switch do.
-    """
-    known = values[np.isfinite(values)].astype(float)
+    """Single rows and single bursts do not widen it, and the pulses of a switch do. There must be a finite value."""
+    known = values[np.isfinite(values)]
+    known = rest if len(rest := known[~np.isin(np.abs(known), NINES)]) else known
     centre = float(np.quantile(known, 0.5, method="lower"))
-    distances = np.abs(known - centre)
-    levels = np.unique(distances[distances > 0])
-    reach = levels[-1] if len(levels) else 0.0
-    gaps = levels[1:] / levels[:-1]
-    for last in np.flatnonzero(gaps > MARGIN):
-        beyond, far = len(gaps) - last, distances > levels[last]
-        if beyond > max(1, TAIL * len(levels)):
-            continue
-        lasts = beyond >= 10 and np.sum(far[1:] & far[:-1]) > far.sum() / 2
-        if gaps[last] > ABSURD or (last >= 20 and not lasts):  # a few levels are those of a switch or a state
-            reach = levels[last]
-            break
+    distances = np.abs(known - np.float64(centre))
+    if not (reach := _recurring(distances)):  # a switch that is seldom pressed, or a constant with a glitch
+        modest = np.where(distances < 1e4, distances, 0)
+        reach = _lasting(modest).max() or min(modest[modest > 0], default=0.0)
     return centre - MARGIN * float(reach), centre + MARGIN * float(reach)
+
+
+def _lasting(distances: Float[np.ndarray, " rows"]) -> Float[np.ndarray, " rows"]:
+    return np.minimum(distances, np.roll(distances, 1))
+
+
+def _recurring(distances: Float[np.ndarray, " rows"]) -> float:
+    blocks = np.array_split(_lasting(distances), np.clip(len(distances) // 5, 1, BLOCKS))
+    peaks = np.sort([block.max() for block in blocks])
+    for last in range(3 * len(peaks) // 4, len(peaks) - 1):  # several bursts, far beyond all the rest
+        if peaks[last] and (gap := peaks[last + 1] / peaks[last]) > 100:
+            low, high = np.quantile(distances[distances > MARGIN * peaks[last]], (0.25, 0.75))
+            if gap > 1e4 or high > 1.2 * low:  # a trigger's pulses all have one height
+                peaks = peaks[: last + 1]
+                break
+    common = np.quantile(distances, 0.9, method="lower")
+    return float(max(peaks[-min(RECURRENCES, len(peaks) // 4 + 1)], common))
 
 
 def in_any_orientation(limits: Limits, channels: Sequence[str]) -> Limits:

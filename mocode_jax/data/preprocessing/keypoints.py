@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mocode_jax.configs.schema import OwnSection
-from mocode_jax.data.points import Points, at_placeholder, is_sensor, named_points
-from mocode_jax.data.preprocessing.anatomy import are_keypoints, fixed_points, individuals
+from mocode_jax.data.points import Points, are_sensors, at_placeholder, named_points
+from mocode_jax.data.preprocessing.anatomy import are_keypoints, fixed_points, individuals, travel_with
 from mocode_jax.data.preprocessing.bodies import Bodies
 from mocode_jax.data.preprocessing.body import vertical_axis
 from mocode_jax.data.preprocessing.channels import Channels
@@ -56,11 +56,14 @@ def find_keypoints(channels: Channels, tables: Sequence[Table], config: OwnSecti
     """Two or more points that are no sensors, with those that are lost as NaN."""
     points, tracked = find_points(channels), any(table.keypoints for table in tables) or config.clips
     if not tracked:
-        others = [not is_sensor(name) for name in points.names]
+        others = ~np.array(are_sensors(points.names), bool)
+        others |= sum(others) > 1 and travel_with(points.samples, others)  # such as a centre of gravity
         points = points.only(others) if sum(others) > 1 or config.positions != "relative" else points
     if config.positions == "relative" and not points.have_shape:
         raise MocodeError("data.positions=relative needs two or more points, with channels such as nose_x and nose_y.")
     if not points.have_shape:
+        if len(points.names) == 1 and config.positions == "auto" and not config.clips:
+            log.warning("%s is the only point, so it is taken as it is", channels.names[points.columns[0][0]])
         return None
     losable = points.losable[None]
     points = points._replace(
@@ -78,7 +81,7 @@ def find_keypoints(channels: Channels, tables: Sequence[Table], config: OwnSecti
 
 
 def without_fixed(points: Keypoints) -> Keypoints:
-    if (fixed := fixed_points(points.samples)).any():
+    if (fixed := fixed_points(points.names, points.samples)).any():
         log.warning("Fixed points, so left out: %s", listed(list(compress(points.names, fixed))))
     return points.only(~fixed)
 
@@ -109,6 +112,9 @@ def fit_bodies(points: Keypoints, custom: int | None, config: OwnSection) -> Bod
 
 
 def _vertical(samples: Sequence[Points], custom: int | None) -> int:
-    """Recordings may have origins of their own, so each is centred first."""
+    """Recordings may have origins of their own, so each is centred first. Rows that leap away are left out."""
     centred = [x - quantiles(x.reshape(-1, 3), [0.5]) for x in samples]
-    return vertical_axis(Proportions.fit(samples).without_strays(at_one_zoom(centred)), custom)
+    proportions = Proportions.fit(samples)
+    points = proportions.without_strays(at_one_zoom(centred))
+    apart = np.fmin.reduce(np.linalg.norm(points, axis=2), axis=1)
+    return vertical_axis(points[apart <= 3 * np.nanquantile(apart, 0.95) + proportions.span], custom)

@@ -56,15 +56,13 @@ class Proportions(msgspec.Struct, frozen=True):
         return float(np.nanmedian(sizes)) if np.isfinite(sizes).any() else 1.0
 
     def without_strays(self, points: Points) -> Points:
-        """A point that is further from the others than the body could reach becomes NaN. The size must be 1."""
-        extent = np.fmax.reduce(points, axis=1) - np.fmin.reduce(points, axis=1)
-        rows = np.flatnonzero(np.linalg.norm(extent, axis=1) > 1.5 * self.span)
-        if not len(rows):
-            return points
-        points = points.copy()
-        apart = np.linalg.norm(points[rows] - np.nanmedian(points[rows], axis=1, keepdims=True), axis=2)
-        points[rows] = np.where(apart[..., None] > 1.5 * self.span, np.nan, points[rows])
-        return points
+        """Points further from the others than the body could reach, or all in one spot, are NaN. Its size must be 1."""
+        if len(rows := np.flatnonzero(_spread(points) > 1.5 * self.span)):
+            points = points.copy()
+            apart = np.linalg.norm(points[rows] - np.nanmedian(points[rows], axis=1, keepdims=True), axis=2)
+            points[rows] = np.where(apart[..., None] > 1.5 * self.span, np.nan, points[rows])
+        collapsed = _spread(points) == 0
+        return np.where(collapsed[:, None, None], np.nan, points) if collapsed.any() else points
 
 
 class RunningMedian:
@@ -85,6 +83,10 @@ class RunningMedian:
         kept = _sampled(numbers, self._count)
         self._numbers, self._values = numbers[kept], values[kept]
         return medians[np.searchsorted(due, counts, side="right")]
+
+
+def _spread(points: Points) -> Float[np.ndarray, " rows"]:
+    return np.linalg.norm(np.fmax.reduce(points, axis=1) - np.fmin.reduce(points, axis=1), axis=1)
 
 
 def _sampled(numbers: np.ndarray, count: int) -> np.ndarray:
