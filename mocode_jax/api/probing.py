@@ -29,6 +29,7 @@ from mocode_jax.evaluation.scores import segmentation_scores
 from mocode_jax.evaluation.usage import code_usage
 from mocode_jax.trained.codes import CodeModel
 from mocode_jax.trained.frames import FrameModel, SupervisedModel
+from mocode_jax.trained.groups import training_codes
 from mocode_jax.trained.model import Model
 from mocode_jax.training.experiment import Experiment
 from mocode_jax.training.storage import write_json
@@ -137,7 +138,8 @@ def _label_free(
     The held-out ones are also scored apart, under the same pairing of groups with labels.
     """
     config, everything = model.config, [*dataset.train, *dataset.held_out]
-    trained_on = None if isinstance(config.data, OwnSection) else dataset.train  # labels may have come after training
+    if not isinstance(config.data, OwnSection):  # such a run may have trained on its held-out recordings too
+        training_codes(model, dataset.train, candidates[TRAINED].represent)
     subjects = subject_indices(dataset.train) * model.by_subject
     truths = [recording.truth for recording in everything]
     groups = config.probe.groups or min(len(np.setdiff1d(np.concatenate(truths), [UNLABELLED])), MAX_GROUPS)
@@ -147,7 +149,7 @@ def _label_free(
         series = [(features.represent(recording), recording.valid) for recording in everything]
         try:
             if name == TRAINED:
-                grouping = model.grouping(groups, recordings=trained_on)
+                grouping = model.grouping(groups)
             else:
                 grouping = Grouping.fit(series[: len(subjects)], subjects, vectors, groups, reach)
             paths = grouping(series, vectors)

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -119,6 +119,7 @@ class Table:
         return replace(self, name=name, values=self.values[chosen], times=times, labels=labels)
 
 
+@lru_cache(16_384)
 def channel_key(name: str) -> str:
     """Names match whatever their letter case, and whatever stands between their words."""
     return re.sub(r"[\s_.\-]+", "", word_key(name))

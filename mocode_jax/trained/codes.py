@@ -85,14 +85,12 @@ class CodeModel(FrameModel):
         bodies = any(isinstance(part, Bodies) for part in self.summary.preprocessing.parts)
         return self.config.model.by_subject and not bodies
 
-    def grouping(
-        self, groups: int, seconds: float | None = None, recordings: Sequence[Recording] | None = None
-    ) -> Grouping:
-        """Fitted to the training recordings at first need. Give those as `recordings` to save loading them."""
+    def grouping(self, groups: int, seconds: float | None = None) -> Grouping:
+        """Fitted to the codes of the training recordings at first need, and kept in the work directory."""
         seconds = self.config.probe.seconds if seconds is None else seconds
         if groups not in range(2, MAX_GROUPS + 1) or not 0 < seconds <= 3600:
             raise MocodeError(f"There must be 2 to {MAX_GROUPS} groups, and a time scale between 0 and 3,600 seconds.")
-        return stored_grouping(self, groups, math.ceil(seconds * self.summary.rate), recordings)
+        return stored_grouping(self, groups, math.ceil(seconds * self.summary.rate))
 
     @property
     def engineered(self) -> Callable[[Recording], Float[np.ndarray, "time features"]] | None:

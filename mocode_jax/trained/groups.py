@@ -1,7 +1,7 @@
 """A model's groupings, and the training codes that they are fitted to. Both are kept in the work directory."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,13 +23,13 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def stored_grouping(model: "CodeModel", groups: int, reach: int, recordings: Sequence[Recording] | None) -> Grouping:
+def stored_grouping(model: "CodeModel", groups: int, reach: int) -> Grouping:
     file = model.workdir.groups / f"step{model.step}_groups{groups}_frames{reach}.npz"
     if (stored := _read(model, file)) and (model.by_subject or "axes" not in stored):
         return Grouping(
             stored["centres"], reach, SharedSpace(stored["mean"], stored["axes"]) if "axes" in stored else None
         )
-    codes, subjects = training_codes(model, recordings)
+    codes, subjects = training_codes(model)
     series = [(x, x != MISSING) for x in codes]
     grouping = Grouping.fit(series, subjects * model.by_subject, model.vectors, groups, reach)
     _write(model, file, centres=grouping.centres, **(grouping.space._asdict() if grouping.space else {}))
@@ -37,13 +37,16 @@ def stored_grouping(model: "CodeModel", groups: int, reach: int, recordings: Seq
 
 
 def training_codes(
-    model: "CodeModel", recordings: Sequence[Recording] | None = None
+    model: "CodeModel", recordings: Sequence[Recording] = (), represent: Callable[[Recording], np.ndarray] | None = None
 ) -> tuple[list[Int[np.ndarray, " time"]], Int[np.ndarray, " recordings"]]:
-    """With their subjects. They are kept so that regrouping needs the data at most once."""
+    """With their subjects. They are kept so that regrouping needs the data at most once.
+
+    A caller that has the training `recordings`, or their codes by `represent`, saves loading and encoding them.
+    """
     if stored := _read(model, file := model.workdir.groups / f"step{model.step}_codes.npz"):
         return np.split(stored["codes"], stored["ends"][:-1]), stored.get("subjects", 0 * stored["ends"])
     recordings = recordings or data_of_run(model.config, model.workdir, "group").train
-    codes = [np.where(recording.valid, model.represent(recording), MISSING) for recording in recordings]
+    codes = [np.where(recording.valid, (represent or model.represent)(recording), MISSING) for recording in recordings]
     ends, subjects = np.cumsum([len(x) for x in codes]), subject_indices(recordings)
     _write(model, file, codes=np.concatenate(codes), ends=ends, subjects=subjects)
     return codes, subjects

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from msgspec.structs import replace
+from threadpoolctl import ThreadpoolController
 
 from mocode_jax.data.checks.keypoints import body_fault
 from mocode_jax.data.checks.levels import odd_gyroscopes
@@ -26,6 +27,7 @@ def fit_reference(recordings: Sequence[Recording], preprocessing: Preprocessing)
     return SensorReference.fit(recordings, [i for i, part in enumerate(parts) if not isinstance(part, Bodies)])
 
 
+@ThreadpoolController().wrap(limits=1, user_api="blas")  # its idle threads would spin beside the network's
 def prepare_checked(
     table: Table, preprocessing: Preprocessing, reference: SensorReference | None
 ) -> tuple[Recording, str]:
