@@ -24,7 +24,7 @@ print(jax.config.jax_compilation_cache_dir, [jax.jit(lambda x: x + i)(1).item() 
 def compile_with(cache_home, before=""):
     environment = {key: value for key, value in os.environ.items() if "COMPILATION" not in key}
     environment |= {"XDG_CACHE_HOME": str(cache_home), "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
-    command = [sys.executable, "-c", before + COMPILE]
+    command = [sys.executable, "-BP", "-c", before + COMPILE]  # a limit on file size would cut bytecode short
     return subprocess.run(command, cwd=cache_home, env=environment, capture_output=True, text=True, check=True)
 
 
