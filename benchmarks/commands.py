@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 from race import row
 
-from mocode_jax.configs.loading import load_config
-from mocode_jax.data.hugadb_file import CHANNELS
+from mocode_jax.config import load_config
+from mocode_jax.io.hugadb import CHANNELS
 
 FILES, MEAN_FRAMES, STEPS = 36, 3000, 60
 MOCODE = "import sys; from mocode_jax.cli import main; sys.exit(main())"

@@ -13,11 +13,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from mocode_jax.configs.loading import load_config
-from mocode_jax.data.catalog import load_dataset
+from mocode_jax.config import load_config
 from mocode_jax.data.checks.faults import fit_reference, prepare_checked
-from mocode_jax.data.files.columns import hints_of
-from mocode_jax.data.folder import read_source
+from mocode_jax.datasets.folder.reading import read_source
+from mocode_jax.datasets.loading import load_dataset
 
 
 def scaled(columns, factor):
@@ -72,7 +71,7 @@ def main():
     logging.disable()
     for folder in options.folders:
         config = load_config("recordings", {"data.source": folder, "data.resample": options.resample})
-        dataset, tables = load_dataset(config), read_source(config.data, hints_of(config.data))
+        dataset, tables = load_dataset(config.data, config.train.frames), read_source(config.data, config.data.hints())
         preprocessing, held = dataset.preparation.inputs, {recording.name for recording in dataset.held_out}
         checks = preprocessing, fit_reference(dataset.train, preprocessing)
         refused = [f"{table.name}: {fault}" for table in tables if (fault := prepare_checked(table, *checks)[1])]

@@ -14,10 +14,10 @@ import pandas as pd
 from sklearn.metrics import normalized_mutual_info_score
 
 import mocode_jax as mc
-from mocode_jax.data.files.reading import find_files
-from mocode_jax.data.points import is_sensor, named_points
-from mocode_jax.evaluation.matching import matched_labels
-from mocode_jax.evaluation.scores import segmentation_scores
+from mocode_jax.evaluation.label_free import matched_labels
+from mocode_jax.evaluation.metrics import segmentation_scores
+from mocode_jax.io.points import is_sensor, named_points
+from mocode_jax.io.reading import find_files
 
 
 def main(recordings, written):

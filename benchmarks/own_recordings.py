@@ -32,7 +32,7 @@ def main():
     parser.add_argument("--hours", type=float, default=10)
     options = parser.parse_args()
     model = mc.load(options.workdir)
-    rate = model.summary.preprocessing.row_rate
+    rate = model.stats.preprocessing.row_rate
     x = np.random.default_rng(0).normal(0, 3000, (200_000, len(model.channels))).round(2).astype("f")
 
     encode = partial(model.encode, force=True)  # noise is nothing like the training data

@@ -13,9 +13,9 @@ from functools import partial
 import jax
 from stand_in import stand_in
 
-from mocode_jax.configs.loading import load_config
-from mocode_jax.configs.numbers import numbers_of
+from mocode_jax.config import load_config
 from mocode_jax.training.devices import Devices
+from mocode_jax.training.hparams import hparams_of
 
 CHIPS = (8, 32, 64, 256)
 BYTES = {"f32": 4, "s32": 4, "u32": 4, "bf16": 2, "pred": 1, "u8": 1, "s8": 1}
@@ -25,9 +25,9 @@ def count(name, batch):
     """One device's operations, the bytes that it reduces and contributes to gathers, and the number of exchanges."""
     config = load_config(name, {"train.batch": 2 * batch})
     experiment, devices = stand_in(config), Devices(2 * batch)
-    state = experiment.start(0)
+    state = experiment.init(0)
     arguments = [devices.place([state]), devices.shard([partial(experiment.batch, 0, 1)])]
-    arguments += [devices.place([numbers_of(config)]), devices.place([False])]
+    arguments += [devices.place([hparams_of(config)]), devices.place([False])]
     lowered = devices.parallelize(experiment.step).lower(*arguments)
     sizes, exchanges = {"all-reduce": 0, "all-gather": 0, "reduce-scatter": 0}, 0
     for shapes, kind in re.findall(rf"= (.*?) ({'|'.join(sizes)})\(", lowered.compile().as_text()):

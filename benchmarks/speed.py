@@ -11,7 +11,7 @@ from itertools import product
 
 from race import Case, Entry, Track
 
-from mocode_jax.configs.loading import load_config
+from mocode_jax.config import load_config
 
 PRESETS = {"paper": "hugadb_paper", "small": "hugadb_small"}
 CHANNELS, FRAMES, HEADS, DIM, CODES = 36, 1024, 4, 64, 512

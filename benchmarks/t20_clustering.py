@@ -17,8 +17,8 @@ from sklearn.preprocessing import FunctionTransformer
 from tslearn.clustering import KShape, TimeSeriesKMeans
 from tslearn.preprocessing import TimeSeriesScalerMeanVariance
 
-from mocode_jax.configs.schema import T20Config
-from mocode_jax.data.t20 import CLASSES, load_t20
+from mocode_jax.datasets.loading import load_dataset
+from mocode_jax.datasets.t20 import CLASSES, T20Config
 
 
 def main():
@@ -28,7 +28,7 @@ def main():
     parser.add_argument("--iterations", type=int, default=10, help="of DTW k-means and k-Shape")
     options = parser.parse_args()
 
-    dataset = load_t20(T20Config(source=options.source, count=options.count), frames=32)
+    dataset = load_dataset(T20Config(source=options.source, count=options.count), frames=32)
     (train, labels), (test, truth) = (
         (np.array([clip.values for clip in clips], float), np.array([clip.label for clip in clips]))
         for clips in (dataset.train, dataset.held_out)

@@ -9,11 +9,11 @@ from race import Job, normal
 from stand_in import stand_in
 
 import mocode_jax as mc
-from mocode_jax.configs.loading import load_config
-from mocode_jax.configs.numbers import numbers_of
+from mocode_jax.config import load_config
 from mocode_jax.process import compile_small_loops, split_cores
 from mocode_jax.training.devices import Devices
 from mocode_jax.training.feed import feed
+from mocode_jax.training.hparams import hparams_of
 
 compile_small_loops()
 split_cores(2)
@@ -51,8 +51,8 @@ def preset_step(preset, settings=None):
     config = load_config(preset, settings)
     experiment = stand_in(config)
     devices = Devices(config.train.batch, devices=None if jax.default_backend() == "cpu" else jax.devices()[:1])
-    state, batches = devices.place([experiment.start(0)]), feed(experiment, devices, [0], [0])
-    others = devices.place([numbers_of(config)]), devices.place([False])
+    state, batches = devices.place([experiment.init(0)]), feed(experiment, devices, [0], [0])
+    others = devices.place([hparams_of(config)]), devices.place([False])
     update = devices.parallelize(experiment.step)
     lowered = update.lower(state, next(batches), *others)
 
@@ -76,7 +76,7 @@ def motion_code_step(preset, batch, frames, dtype):
 def step_check():
     """Weights and a batch for the peer; and the loss and gradient that it must find."""
     ours = stand_in(load_config("hugadb_small", {"train.batch": 2, **AS_THE_PEER}))
-    variables, batch = ours.start(0).variables, ours.batch(0, 1)
+    variables, batch = ours.init(0).variables, ours.batch(0, 1)
 
     def objective(params):
         return ours.method.loss(variables._replace(params=params), batch, jax.random.key(0))[0]

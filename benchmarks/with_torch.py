@@ -95,7 +95,7 @@ def step_check(given):
     model.codebook.data = torch.tensor(params["codebook"])
     for part, layers in (("encoder", model.encoder[1:-1]), ("decoder", model.decoder[:-2])):
         for i, layer in enumerate(layers):
-            linears = {"qkv": layer.qkv, "mix": layer.out, "expand": layer.mlp[1], "contract": layer.mlp[3]}
+            linears = {"qkv": layer.qkv, "out_proj": layer.out, "mlp_in": layer.mlp[1], "mlp_out": layer.mlp[3]}
             for name, linear in linears.items():
                 copy(params[part]["stack"][f"layer_{i}"][name], linear)
     loss = model(torch.tensor(inputs))

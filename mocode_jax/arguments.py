@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mocode_jax.configs.loading import presets
+from mocode_jax.settings.files import presets
 
 RUNS = Path("runs")
 
@@ -60,6 +60,7 @@ def make_parser() -> argparse.ArgumentParser:
     encode.add_argument("--means", action="store_true", help="also write the segment means, as <stem>.means.npy")
     segment.add_argument("--groups", type=int, required=True, metavar="K", help="the number of activities")
     segment.add_argument("--seconds", type=float, help="the time scale; default: the run's probe.seconds")
+    command("trust", "let a run import the model or dataset that it names, which is code")
     return parser
 
 

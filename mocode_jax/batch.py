@@ -13,17 +13,17 @@ class Batch(NamedTuple):
     inputs: Float[Array | np.ndarray, "batch time channels"]
     valid: Bool[Array | np.ndarray, "batch time"]
     """False on padding and on missing frames."""
-    group: Int[Array | np.ndarray, " batch"]
-    """The subject, or other group of recordings, that each example came from."""
-    place: Int[Array | np.ndarray, " batch"]
-    """Each example's index in the global batch. Randomness keyed by it ignores the device count."""
+    subject: Int[Array | np.ndarray, " batch"]
+    """Whom each example is of. Where subjects are unknown, random sets of recordings stand in for them."""
+    example_index: Int[Array | np.ndarray, " batch"]
+    """In the global batch. Randomness keyed by it ignores the device count."""
     targets: Float[Array | np.ndarray, "batch time outputs"] | None = None
     """What to reconstruct, where that is not the inputs."""
     labels: Int[Array | np.ndarray, "batch time"] | None = None
-    """Given to the supervised baselines and to no other method. Negative where there is none."""
-    relative: Float[Array | np.ndarray, "batch time channels"] | None = None
+    """Only for a model with `supervision`. Negative where there is none."""
+    subject_inputs: Float[Array | np.ndarray, "batch time channels"] | None = None
     """For a method that asks: the inputs, standardised over their own subject's recordings and not over all."""
 
     def example_keys(self, key: PRNGKeyArray) -> PRNGKeyArray:
         """One key for each example, the same however the batch is split over devices."""
-        return jax.vmap(jax.random.fold_in, (None, 0))(key, self.place)
+        return jax.vmap(jax.random.fold_in, (None, 0))(key, self.example_index)

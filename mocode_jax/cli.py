@@ -12,12 +12,10 @@ from pathlib import Path
 
 import mocode_jax
 from mocode_jax.arguments import RUNS, make_parser
-from mocode_jax.configs.extent import is_deferred
-from mocode_jax.configs.grid import expand
-from mocode_jax.configs.loading import parse_overrides, read_settings, resolve
-from mocode_jax.configs.schema import JigsawsConfig
+from mocode_jax.config import read_settings, resolve
 from mocode_jax.errors import MocodeError, Stopped
 from mocode_jax.process import allow_open_files, cache_compilations, compile_small_loops, keep_freed_memory, split_cores
+from mocode_jax.settings.files import parse_overrides
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -25,7 +23,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options, more = parser.parse_known_args(arguments)  # words may stand between the options
     if unknown := [word for word in more if word.startswith("-")]:
         parser.error(f"unknown option {unknown[0]}; settings are written key=value, with no dashes")
-    options.words += more
+    if more and "words" not in options:
+        parser.error(f"{options.command} takes no {more[0]}")
+    options.words = getattr(options, "words", []) + more
     log = logging.getLogger("mocode_jax")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)
@@ -41,8 +41,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(options: argparse.Namespace) -> int:
     try:
-        if options.command not in ("train", "sweep"):  # those check their settings before they import JAX
-            cache_compilations()
+        cache_compilations()
+        if _in_company(options):  # before a user's module is imported, since that may start JAX
+            mocode_jax.connect(options.coordinator, options.processes, options.process, options.cluster)
         COMMANDS[options.command](options)
         return 0
     except Stopped as stopped:
@@ -63,13 +64,14 @@ def _run(options: argparse.Namespace) -> int:
 
 
 def _train(options: argparse.Namespace) -> None:
+    from mocode_jax.config import needing_data
+
     settings = read_settings(options.config, parse_overrides(options.words))
-    config = resolve(settings, options.config)  # reports a typing mistake without the wait for JAX
+    config = resolve(settings, options.config)
     workdir = options.workdir or str(RUNS / Path(options.config).stem)
-    unknown = config.data.clips and is_deferred("train.batch", settings.get("train.batch"))
-    if not unknown and not _in_company(options):
-        split_cores(config.train.batch, *([config.data.video.batch] if isinstance(config.data, JigsawsConfig) else []))
-    _start_jax(options)
+    if not (config.data.clips and "train.batch" in needing_data(settings)) and not _in_company(options):
+        job = config.data.pretraining(config.train)
+        split_cores(config.train.batch, *[job.train.batch] if job else [])
     from mocode_jax.api.training import train_settings
     from mocode_jax.training.workdir import Workdir
 
@@ -83,10 +85,7 @@ def _train(options: argparse.Namespace) -> None:
 
 def _sweep(options: argparse.Namespace) -> None:
     overrides = parse_overrides(options.words)
-    for settings in expand(read_settings(options.config, overrides)):
-        resolve(settings, options.config)
     workdir = options.workdir or RUNS / f"{Path(options.config).stem}_sweep"
-    _start_jax(options)
     allow_open_files()
     ranking = mocode_jax.sweep(options.config, workdir, overrides, share=options.share, stack=options.stack)
     print(f"{ranking}\n\nThe table, a CSV file and a plot are in {workdir}")
@@ -114,6 +113,12 @@ def _segment(options: argparse.Namespace) -> None:
     print(*mocode_jax.segment(_workdir(options), options.words, options.out, options.groups, **extras), sep="\n")
 
 
+def _trust(options: argparse.Namespace) -> None:
+    found = mocode_jax.trust(_workdir(options))
+    print(*(f"{name} will be imported from {place}" for name, place in found.items()), sep="\n", end="\n" * bool(found))
+    print(f"{_workdir(options)} is trusted.")
+
+
 def _workdir(options: argparse.Namespace) -> str:
     runs = [] if options.workdir else sorted(str(config.parent) for config in RUNS.glob("*/config.json"))
     if not options.workdir and len(runs) != 1:
@@ -125,10 +130,4 @@ def _in_company(options: argparse.Namespace) -> bool:
     return any(getattr(options, name, None) is not None for name in ("coordinator", "processes", "process", "cluster"))
 
 
-def _start_jax(options: argparse.Namespace) -> None:
-    cache_compilations()
-    if _in_company(options):
-        mocode_jax.connect(options.coordinator, options.processes, options.process, options.cluster)
-
-
-COMMANDS = {command.__name__[1:]: command for command in (_train, _sweep, _probe, _report, _figures, _encode, _segment)}
+COMMANDS = {x.__name__[1:]: x for x in (_train, _sweep, _probe, _report, _figures, _encode, _segment, _trust)}

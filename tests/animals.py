@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from mocode_jax.data.table import Table
+from mocode_jax.io.table import Table
 
 PARTS = ("nose", "neck", "back", "tail")
 IMU = tuple(f"{sensor}_{axis}" for sensor in ("acc", "gyro") for axis in "xyz")

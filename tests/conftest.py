@@ -1,15 +1,18 @@
-"""Every test sees four CPU devices and strict broadcasting."""
+"""Every test sees four CPU devices, strict broadcasting and checked shapes."""
 
 import logging
 import os
 from pathlib import Path
 
 import jax
+import jaxtyping
+import numpy as np
 import pytest
 from hypothesis import settings
 
 from mocode_jax.process import compile_small_loops
 
+jaxtyping.Array = jax.Array | np.ndarray  # JAX takes either, and it is shapes and types of numbers that are checked
 jax.config.update("jax_platforms", "cpu")
 os.environ.pop("MOCODE_CPU_TUNING", None)
 compile_small_loops()  # as the commands do
@@ -29,6 +32,7 @@ def private_caches(tmp_path_factory):
     jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         patch.setenv("TFDS_DATA_DIR", str(tmp_path_factory.mktemp("prepared")))
         patch.setenv("JAX_COMPILATION_CACHE_DIR", jax.config.jax_compilation_cache_dir)
         patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.3")

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from tiny import MOTION_CODE
 
-from mocode_jax.data.gait import ACTIVITIES, CHANNELS, RATE, generate_gait
+from mocode_jax.datasets.gait import ACTIVITIES, CHANNELS, RATE, generate_gait
 
 OWN = {**MOTION_CODE, "model.width": 16, "model.codes": 32, "train.steps": 150, "train.checkpoint_every": 150}
 OWN |= {"train.learning_rate": 1e-2, "train.log_every": 10, "model.revive_after": 20, "model.encoder_window": "0.2s"}

@@ -12,12 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mocode_jax as mc
-from mocode_jax.configs.schema import ClipsConfig, RecordingsConfig
 from mocode_jax.data.preprocessing.clip import fit_clips
 from mocode_jax.data.preprocessing.fitting import fit_preprocessing
 from mocode_jax.data.preprocessing.preprocessor import Preprocessing, Preprocessor
 from mocode_jax.data.preprocessing.size import RunningMedian
-from mocode_jax.data.summary import fit_normalization
+from mocode_jax.data.stats import fit_normalization
+from mocode_jax.datasets.folder import ClipsConfig, RecordingsConfig
 
 CASES = Path(__file__).parent / "cases"
 seeds = st.integers(0, 2**32 - 1)

@@ -13,9 +13,9 @@ from test_storage import Bucket, bucket  # noqa: F401
 from tiny import MOTION_CODE, contents, matched_scores
 
 import mocode_jax as mc
-from mocode_jax.api import reporting
 from mocode_jax.cli import main
-from mocode_jax.data.gait import CHANNELS
+from mocode_jax.datasets.gait import CHANNELS
+from mocode_jax.reports import reporting
 
 NEW = gait_frame(9)
 X = NEW[list(CHANNELS)].to_numpy()
@@ -122,10 +122,10 @@ def test_the_label_free_score_is_that_of_the_files_that_segment_writes(original,
 
 
 def test_by_subject_reaches_the_groups(run):
-    assert mc.load(run).grouping(3).space is not None
+    assert mc.load(run).grouping(3).projection is not None
     config = run / "config.json"
     config.write_text(config.read_text().replace('"by_subject": true', '"by_subject": false'))
-    assert mc.load(run).grouping(3).space is None
+    assert mc.load(run).grouping(3).projection is None
 
 
 def test_an_unfinished_run_is_used_only_on_request(run, tmp_path, capsys):
@@ -173,7 +173,7 @@ def test_outputs_and_saved_models_go_to_a_bucket(original, bucket, tmp_path, mon
         (file,) = mc.encode(original, original / "source/walk1.csv", "gs://bucket/codes")
     mc.load(original).save("gs://bucket/run")
     assert file.read_text().startswith("frame,time,code\n")
-    assert bucket.summary() == mc.load(original).summary
+    assert bucket.stats() == mc.load(original).stats
     assert any("run/checkpoints/8/" in name for name in Bucket.store)
     assert list(tmp_path.iterdir()) == []
 

@@ -109,7 +109,7 @@ def test_a_moved_source_is_the_same_run(home, tmp_path):
 def test_running_out_of_memory_is_one_message_and_leaves_the_directory_usable(home, tmp_path, monkeypatch, refused):
     with monkeypatch.context() as patch:
         patch.setattr(
-            "mocode_jax.training.experiment.Experiment.start", lambda *_: jax.numpy.zeros((2**25, 2**25)).item(0)
+            "mocode_jax.training.experiment.Experiment.init", lambda *_: jax.numpy.zeros((2**25, 2**25)).item(0)
         )
         assert "out of memory" in refused(train(home / "source", tmp_path, "train.batch=4096"))
     assert main(train(home / "source", tmp_path)) == 0
@@ -153,10 +153,13 @@ def test_the_scripts_fail_with_one_line(tmp_path, script, words):
     [
         ("mocode_jax.cli", {"jax", "numpy"}),
         (
-            "mocode_jax.ops, mocode_jax.models.motion_code, mocode_jax.models.mcae",
-            {"optax", "orbax", "msgspec", "tensorflow_datasets"},
+            "mocode_jax.ops, mocode_jax.nn, mocode_jax.models.multiscale, mocode_jax.models.mcae",
+            {"optax", "orbax", "scipy", "pandas", "matplotlib", "tensorflow_datasets"},
         ),
-        ("mocode_jax.api.training, mocode_jax.api.probing", {"tensorflow_datasets", "matplotlib", "pandas", "av"}),
+        (
+            "mocode_jax.api.training, mocode_jax.evaluation.probing",
+            {"tensorflow_datasets", "matplotlib", "pandas", "av"},
+        ),
     ],
 )
 def test_imports_stay_light(modules, unwanted):

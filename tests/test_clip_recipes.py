@@ -7,11 +7,12 @@ from scipy.spatial.transform import Rotation
 from tiny import assert_trees_close, stepper
 
 import mocode_jax as mc
-from mocode_jax.configs.loading import load_config
-from mocode_jax.data.recording import Dataset, Layout, clip_recording
-from mocode_jax.data.summary import summarize
-from mocode_jax.models.augmentation import Warp
-from mocode_jax.models.canonical import canonical
+from mocode_jax.config import load_config
+from mocode_jax.data.dataset import Dataset
+from mocode_jax.data.recording import Layout, clip_recording
+from mocode_jax.data.stats import dataset_stats
+from mocode_jax.models.contrastive.augmentation import Warp
+from mocode_jax.models.contrastive.canonical import canonical
 from mocode_jax.training.devices import Devices
 from mocode_jax.training.experiment import Experiment
 
@@ -62,13 +63,13 @@ def test_each_warp_does_what_it_says():
 
 
 def test_four_devices_equal_one_with_an_absent_body():
-    clips = np.random.default_rng(0).normal(size=(8, 10, 2, 12)).astype("f")
+    clips = np.random.default_rng(0).normal(size=(8, 4, 2, 12)).astype("f")
     clips[::3, :, 1] = np.nan
-    dataset = Dataset([clip_recording("", x.reshape(10, -1), Layout(2, 4, 3, TORSO), 30, 0) for x in clips], [])
+    dataset = Dataset([clip_recording("", x.reshape(4, -1), Layout(2, 4, 3, TORSO), 30, 0) for x in clips], [])
     config, results = load_config("nwucla", {"model.segment_capsules": 3, "train.batch": 4, "train.frames": 4}), []
-    experiment = Experiment(config, dataset, summarize(dataset))
+    experiment = Experiment.of(config, dataset, dataset_stats(dataset))
     for devices in (Devices(4, devices=jax.devices()[:1]), Devices(4)):
-        results.append(stepper(experiment, devices)(devices.place([experiment.start(0)]), 1)[1])
+        results.append(stepper(experiment, devices)(devices.place([experiment.init(0)]), 1)[1])
     assert np.isfinite(results[0]["gradient_norm"])
     assert_trees_close(*results, 1e-3)
 

@@ -5,16 +5,15 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 from skeleton_files import body, write_ntu
-from tiny import arguments, assert_trees_close, logged, stepper
+from tiny import arguments, assert_trees_close, dataset_of, logged, stepper
 
 import mocode_jax as mc
-from mocode_jax.analysis.equivariance import shift_response
 from mocode_jax.cli import main
-from mocode_jax.configs.loading import load_config
-from mocode_jax.data.catalog import load_dataset
-from mocode_jax.data.summary import summarize
-from mocode_jax.models.mcae import Capsules
-from mocode_jax.models.method import Variables
+from mocode_jax.config import load_config
+from mocode_jax.data.stats import dataset_stats
+from mocode_jax.models.base import Variables
+from mocode_jax.models.mcae.equivariance import shift_response
+from mocode_jax.nn.capsules import Capsules
 from mocode_jax.ops import Pose
 from mocode_jax.training.devices import Devices
 from mocode_jax.training.experiment import Experiment
@@ -32,9 +31,9 @@ def ntu_settings(tmp_path_factory):
 
 def test_statistics_and_negatives_span_the_devices(ntu_settings):
     config = load_config("ntu120_paper", {**ntu_settings, "data.actions": 60})
-    dataset = load_dataset(config)
-    experiment, results = Experiment(config, dataset, summarize(dataset)), []
-    start, batch = jax.device_get(experiment.start(0)), experiment.batch(0, 1)
+    dataset = dataset_of(config)
+    experiment, results = Experiment.of(config, dataset, dataset_stats(dataset)), []
+    start, batch = jax.device_get(experiment.init(0)), experiment.batch(0, 1)
     assert 0 < np.isnan(batch.inputs).any((1, 2)).sum() < 4
     for count in (1, 4):
         devices = Devices(4, devices=jax.devices()[:count])
@@ -77,12 +76,14 @@ def test_t20_through_the_commands(tmp_path, capsys):
 def test_fresh_examples_follow_the_step_and_their_place_in_the_global_batch(monkeypatch):
     monkeypatch.setattr("mocode_jax.training.experiment.train_step", lambda *arguments: arguments[4].inputs)
     config = load_config("t20_paper", {**SMALL, "data.count": 40})
-    dataset = load_dataset(config)
-    experiment = Experiment(config, dataset, summarize(dataset))
+    dataset = dataset_of(config)
+    experiment = Experiment.of(config, dataset, dataset_stats(dataset))
     draw = jax.jit(lambda step, batch: experiment.step(State(step, None, None), batch, {}))
     batch = experiment.batch(0, 1)
     assert len({np.asarray(x).tobytes() for step in (0, 1) for x in draw(step, batch)}) == 8
-    np.testing.assert_array_equal(draw(1, batch._replace(place=batch.place[::-1])), draw(1, batch)[::-1])
+    np.testing.assert_array_equal(
+        draw(1, batch._replace(example_index=batch.example_index[::-1])), draw(1, batch)[::-1]
+    )
 
 
 @pytest.mark.parametrize(("preset", "dtype"), [("t20_lstm", "float32"), ("t20_conv", "bfloat16")])

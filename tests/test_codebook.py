@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mocode_jax.batch import Batch
-from mocode_jax.models.axis import ALONE
-from mocode_jax.models.codebook import Codebook, covering_codes
+from mocode_jax.nn.codebook import Codebook, covering_codes
+from mocode_jax.ops.collectives import ALONE
 
 KEY = jax.random.key(0)
 LATENTS = np.arange(1.0, 17, dtype=np.float32).reshape(2, 8, 1)
@@ -16,23 +16,23 @@ CODES = np.array([[0, 0, 0, 0, 0, 0, 0, 1], [2, 2, 1, 1, 3, 3, 3, 3]])  # code 3
 
 
 def history(codebook, steps):
-    vectors, statistics = codebook.start(LATENTS, BATCH, KEY)
+    vectors, statistics = codebook.init(LATENTS, BATCH, KEY)
     statistics["sets"] = np.arange(2)
-    vectors, maintain = -np.ones_like(vectors), jax.jit(codebook.maintain, static_argnames="axis")
+    vectors, post_update = -np.ones_like(vectors), jax.jit(codebook.update, static_argnames="axis")
     for _ in range(steps):
-        vectors, statistics, metrics = maintain(vectors, statistics, LATENTS, CODES, BATCH, KEY, axis=ALONE)
+        vectors, statistics, metrics = post_update(vectors, statistics, LATENTS, CODES, BATCH, KEY, axis=ALONE)
         yield np.ravel(vectors), np.asarray(statistics["subsets"]).astype(int).tolist(), metrics
 
 
 def test_starts_from_distinct_valid_latents_or_uniformly():
-    vectors = np.ravel(Codebook(size=6).start(LATENTS, BATCH, KEY)[0])
+    vectors = np.ravel(Codebook(size=6).init(LATENTS, BATCH, KEY)[0])
     assert len(set(vectors)) == 6
     assert set(vectors) <= set(LATENTS[VALID].ravel())
-    assert abs(Codebook(size=6, from_data=False).start(LATENTS, BATCH, KEY)[0]).max() <= 1 / 6
+    assert abs(Codebook(size=6, from_data=False).init(LATENTS, BATCH, KEY)[0]).max() <= 1 / 6
 
 
 def test_a_dead_code_moves_onto_the_data():
-    (first, _, _), (second, _, metrics) = history(Codebook(size=4, revive_after=2, groups=2), 2)
+    (first, _, _), (second, _, metrics) = history(Codebook(size=4, revive_after=2, subjects=2), 2)
     assert first.tolist() == [-1] * 4
     assert second[:3].tolist() == [-1] * 3
     assert second[3] in LATENTS[VALID]
@@ -42,16 +42,16 @@ def test_a_dead_code_moves_onto_the_data():
 
 
 def test_groups_are_dealt_evenly_into_sets():
-    statistics = Codebook(size=4, groups=7, groups_per_set=2).start(LATENTS, BATCH, KEY)[1]
+    statistics = Codebook(size=4, subjects=7, subjects_per_set=2).init(LATENTS, BATCH, KEY)[1]
     assert sorted(np.bincount(statistics["sets"])) == [2, 2, 3]
 
 
 def test_revival_can_be_turned_off():
-    assert all((vectors == -1).all() for vectors, _, _ in history(Codebook(size=4, revive_after=0, groups=2), 3))
+    assert all((vectors == -1).all() for vectors, _, _ in history(Codebook(size=4, revive_after=0, subjects=2), 3))
 
 
 def test_subsets_start_in_the_second_epoch_and_hold_revived_codes_until_the_next_count():
-    codebook = Codebook(size=4, revive_after=3, groups=2, epoch_steps=2, coverage=0.8)
+    codebook = Codebook(size=4, revive_after=3, subjects=2, epoch_steps=2, coverage=0.8)
     assert [subsets for _, subsets, _ in history(codebook, 4)] == [
         [[1, 1, 1, 1], [1, 1, 1, 1]],
         [[1, 0, 0, 0], [0, 1, 1, 0]],
@@ -61,10 +61,10 @@ def test_subsets_start_in_the_second_epoch_and_hold_revived_codes_until_the_next
 
 
 def test_an_examples_subset_depends_on_its_global_index_alone():
-    codebook, statistics = (Codebook(size=3, groups=3, epoch_steps=1), {"subsets": jax.numpy.eye(3, dtype=bool)})
-    whole = codebook.allowed(statistics, BATCH._replace(place=np.arange(40)), KEY)
+    codebook, statistics = (Codebook(size=3, subjects=3, epoch_steps=1), {"subsets": jax.numpy.eye(3, dtype=bool)})
+    whole = codebook.allowed(statistics, BATCH._replace(example_index=np.arange(40)), KEY)
     np.testing.assert_array_equal(
-        codebook.allowed(statistics, BATCH._replace(place=np.arange(30, 40)), KEY), whole[30:]
+        codebook.allowed(statistics, BATCH._replace(example_index=np.arange(30, 40)), KEY), whole[30:]
     )
     assert whole.any((0, 1)).all()
 

@@ -5,16 +5,15 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 from test_motion_code import KEY, METHOD, batch_of, walk
-from tiny import GAIT, assert_trees_close, logged
+from tiny import GAIT, assert_trees_close, dataset_of, logged
 
 import mocode_jax as mc
-from mocode_jax.configs.loading import load_config
-from mocode_jax.data.catalog import load_dataset
-from mocode_jax.data.summary import summarize
+from mocode_jax.config import load_config
+from mocode_jax.data.stats import dataset_stats
 from mocode_jax.models.chunks import CHUNK
-from mocode_jax.models.convolutions import TCN, Conv, SkillNetwork
 from mocode_jax.models.supervised import Supervised
 from mocode_jax.models.vae import VAE
+from mocode_jax.nn.convolutions import TCN, Conv, SkillNetwork
 from mocode_jax.training.experiment import Experiment
 
 DATA = {key: value for key, value in GAIT.items() if not key.startswith("model.")}
@@ -22,7 +21,7 @@ DATA = {key: value for key, value in GAIT.items() if not key.startswith("model."
 
 def test_the_vaes_divergence_is_that_of_two_gaussians():
     vae, x = VAE(METHOD.encoder, METHOD.decoder, {"position": 2, "velocity": 3, "divergence": 5}), walk(1, 6, 3)
-    variables = jax.jit(vae.start)(batch_of(x), KEY)
+    variables = jax.jit(vae.init)(batch_of(x), KEY)
     loss, (terms, _) = jax.jit(vae.loss)(variables, batch_of(x), KEY)
     mean, log_variance = jax.jit(vae.posterior)(variables.params, vae.latents(variables, x[0], np.ones(6, bool)))
     grid = np.linspace(-25, 25, 5001)[:, None, None]
@@ -34,7 +33,7 @@ def test_the_vaes_divergence_is_that_of_two_gaussians():
 
 
 def test_a_convolution_equals_scipys_and_groups_stay_apart():
-    x, valid, conv = walk(1, 9, 3), np.ones((1, 9), bool), Conv(2, 5, groups=(0, 1, 0))
+    x, valid, conv = walk(1, 9, 3), np.ones((1, 9), bool), Conv(2, 5, feature_groups=(0, 1, 0))
     y, state = conv.init_with_output(KEY, x, valid)
     kernel = np.reshape(state["params"]["kernel"], (5, 3, 4))
     for output, channels in enumerate([(0, 2), (0, 2), (1,), (1,)]):
@@ -51,7 +50,7 @@ def test_the_skill_network_has_the_published_layers():
 def test_a_tcn_gives_the_same_features_in_chunks():
     method, x = Supervised(TCN(size=5), classes=2, pooled=False), walk(1, CHUNK + 37, 3) / 10
     valid = np.arange(x.shape[1]) % 300 < 280
-    variables = jax.jit(method.start)(batch_of(x[:, :8]), KEY)
+    variables = jax.jit(method.init)(batch_of(x[:, :8]), KEY)
     whole = jax.jit(method.backbone.apply)({"params": variables.params["backbone"]}, x, valid[None])[0]
     assert_trees_close(method.encode(variables, x[0], valid)[valid], whole[valid], 1e-4)
 
@@ -60,8 +59,8 @@ def test_a_tcn_gives_the_same_features_in_chunks():
 def test_only_supervised_baselines_are_given_labels(tmp_path, model, labelled):
     (tmp_path / "c.toml").write_text(f'data.name = "gait"\nmodel.name = "{model}"')
     config = load_config(tmp_path / "c.toml", DATA)
-    dataset = load_dataset(config)
-    batch = Experiment(config, dataset, summarize(dataset, config.model.supervision)).batch(0, 1)
+    dataset = dataset_of(config)
+    batch = Experiment.of(config, dataset, dataset_stats(dataset, config.model.supervision)).batch(0, 1)
     assert (batch.labels is not None) == labelled
 
 
@@ -72,4 +71,4 @@ def test_a_tcn_learns_and_is_scored_by_its_own_head_too(tmp_path):
     assert logged(tmp_path / "run")[-1]["loss"] < logged(tmp_path / "run")[0]["loss"] / 3
     assert list(mc.probe(tmp_path / "run").features["trained model"].scores) == ["decoded", "per_frame", "own_head"]
     with pytest.raises(mc.MocodeError, match="learns from labels of recordings"):
-        summarize(load_dataset(load_config(tmp_path / "c.toml", DATA)), "recordings")
+        dataset_stats(dataset_of(load_config(tmp_path / "c.toml", DATA)), "recordings")

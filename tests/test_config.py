@@ -1,18 +1,19 @@
 import re
-from importlib import resources
 from pathlib import Path
 
 import pytest
 
 from mocode_jax import MocodeError
-from mocode_jax.configs.grid import expand
-from mocode_jax.configs.loading import flatten, load_config, parse_overrides, presets, read_settings, resolve
+from mocode_jax.config import load_config, resolve
+from mocode_jax.settings.fields import flatten
+from mocode_jax.settings.files import PRESETS, parse_overrides, presets
+from mocode_jax.sweeps.grid import trial_settings
 
 
 @pytest.mark.parametrize("name", presets())
 def test_a_preset_says_what_it_is_for_round_trips_and_is_documented(name):
-    assert (resources.files("mocode_jax.configs") / f"{name}.toml").read_text().startswith("# ")
-    config = resolve(expand(read_settings(name))[0], name)
+    assert (PRESETS / f"{name}.toml").read_text().startswith("# ")
+    config = resolve(trial_settings(name, None)[0][0], name)
     assert resolve(flatten(config), "stored") == config
     manual = (Path(__file__).parents[1] / "docs" / "configuration.md").read_text()
     assert [word for word in (name, *flatten(config)) if f"`{word}`" not in manual] == []
@@ -42,8 +43,8 @@ def test_overrides_take_their_type_from_the_schema(tmp_path, monkeypatch):
         ("train.dtype=float16", "Choose from bfloat16, float32"),
         ("train.frames=1000000000", "must be at most 16,777,216"),
         ("model.heads=5", "model.width=32 must be a multiple of model.heads=5"),
-        ("data.name=hugabd", "data.name=hugabd is not possible. Choose from gait, hugadb"),
-        ("model.name=mcae", "unknown key model.width with model.name=mcae"),
+        ("data.name=hugabd", "data.name=hugabd is not possible. Choose from clips, gait, hugadb"),
+        ("model.kernel=3", "unknown key model.kernel with model.name=motion_code"),
         ("train.steps", "Write key=value"),
     ],
 )

@@ -5,16 +5,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mocode_jax.configs.schema import GaitConfig
 from mocode_jax.data.crops import Crops
-from mocode_jax.data.gait import load_gait
-from mocode_jax.data.recording import Dataset, Recording
-from mocode_jax.data.splits import group_indices
-from mocode_jax.data.summary import summarize
+from mocode_jax.data.dataset import Dataset
+from mocode_jax.data.recording import Recording
+from mocode_jax.data.splits import subjects_or_stand_ins
+from mocode_jax.data.stats import dataset_stats
+from mocode_jax.datasets.gait import GaitConfig
+from mocode_jax.datasets.loading import load_dataset
 
 
 def summary_of(recordings):
-    return summarize(Dataset(recordings, []))
+    return dataset_stats(Dataset(recordings, []))
 
 
 def ramp(number, frames, **attributes):
@@ -26,12 +27,12 @@ def ramp(number, frames, **attributes):
 @given(st.lists(st.integers(1, 40), min_size=1, max_size=5), st.integers(2, 30), st.integers(0, 1000))
 def test_crops_are_stretches_of_one_recording_padded_to_one_shape(lengths, frames, step):
     recordings = [ramp(number, length, subject=number) for number, length in enumerate(lengths)]
-    summary = summary_of(recordings)
-    batch = Crops(recordings, summary, frames).batch(0, step, 6)
+    stats = summary_of(recordings)
+    batch = Crops(recordings, stats, frames).batch(0, step, 6)
     assert batch.inputs.shape == (6, frames, 3)
     np.testing.assert_allclose(batch.targets, -batch.inputs, atol=1e-6)
-    for inputs, valid, group in zip(batch.inputs, batch.valid, batch.group, strict=True):
-        number, frame, _ = np.round(inputs[valid] * summary.inputs.scale + summary.inputs.mean).T
+    for inputs, valid, group in zip(batch.inputs, batch.valid, batch.subject, strict=True):
+        number, frame, _ = np.round(inputs[valid] * stats.inputs.scale + stats.inputs.mean).T
         assert valid.tolist() == [i < lengths[group] for i in range(frames)]
         assert (number == group).all()
         assert (np.diff(frame) == 1).all()
@@ -43,16 +44,16 @@ def test_batches_follow_seed_and_step_and_favour_long_recordings():
     np.testing.assert_array_equal(one.batch(0, 3, 9).inputs, same.batch(0, 3, 9).inputs)
     assert not np.array_equal(one.batch(0, 3, 9).inputs, one.batch(0, 4, 9).inputs)
     assert not np.array_equal(one.batch(0, 3, 9).inputs, same.batch(1, 3, 9).inputs)
-    assert one.batch(0, 1, 2000).group.mean() == pytest.approx(0.75, abs=0.03)
+    assert one.batch(0, 1, 2000).subject.mean() == pytest.approx(0.75, abs=0.03)
 
 
 def test_normalisation_skips_invalid_frames_and_survives_a_constant_channel():
     recording = ramp(0, 5)
     recording.values[4], recording.valid[4] = np.nan, False
-    summary = summary_of([recording, ramp(2, 4)])
-    assert summary.frames == 8
-    assert summary.inputs.mean == pytest.approx((1, 1.5, 0.1))
-    assert summary.inputs.scale == pytest.approx((1, np.std([0, 1, 2, 3]), 1))
+    stats = summary_of([recording, ramp(2, 4)])
+    assert stats.frames == 8
+    assert stats.inputs.mean == pytest.approx((1, 1.5, 0.1))
+    assert stats.inputs.scale == pytest.approx((1, np.std([0, 1, 2, 3]), 1))
 
 
 def test_the_digest_follows_values_but_not_labels_or_names():
@@ -63,12 +64,12 @@ def test_the_digest_follows_values_but_not_labels_or_names():
 
 
 def test_groups_are_subjects_or_even_shares_of_the_recordings():
-    assert group_indices([ramp(0, 2, subject=subject) for subject in (10, 9, 10, 12)]).tolist() == [1, 0, 1, 2]
-    assert np.bincount(group_indices([ramp(i, 2) for i in range(48)])).tolist() == [3] * 16
+    assert subjects_or_stand_ins([ramp(0, 2, subject=subject) for subject in (10, 9, 10, 12)]).tolist() == [1, 0, 1, 2]
+    assert np.bincount(subjects_or_stand_ins([ramp(i, 2) for i in range(48)])).tolist() == [3] * 16
 
 
 def test_gait_has_every_activity_and_separate_subjects():
-    test, validation = load_gait(GaitConfig()), load_gait(GaitConfig(split="validation"))
+    test, validation = load_dataset(GaitConfig(), 32), load_dataset(GaitConfig(split="validation"), 32)
     parts = (test.held_out, validation.held_out, validation.train, test.train)
     subjects = [{recording.attributes["subject"] for recording in part} for part in parts]
     assert subjects == [{1, 2, 3}, {4, 5, 6}, set(range(7, 13)), set(range(4, 13))]

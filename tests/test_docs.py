@@ -5,7 +5,7 @@ import pytest
 from tiny import MOTION_CODE, arguments
 
 from mocode_jax.cli import main
-from mocode_jax.configs.loading import load_config
+from mocode_jax.config import load_config
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -7,21 +7,20 @@ import jax
 import numpy as np
 import pytest
 from test_sweep import CLIPS
-from tiny import GAIT, MULTISCALE
+from tiny import GAIT, MULTISCALE, dataset_of
 
-from mocode_jax.analysis.equivariance import explain
-from mocode_jax.configs.loading import load_config
-from mocode_jax.configs.numbers import numbers_of
-from mocode_jax.data.catalog import load_dataset
-from mocode_jax.data.summary import summarize
+from mocode_jax.config import load_config
+from mocode_jax.data.stats import dataset_stats
+from mocode_jax.datasets.jigsaws.video.features import _apply
 from mocode_jax.evaluation.logistic import _minimize
-from mocode_jax.models.convolutions import TCN, SkillNetwork
-from mocode_jax.models.method import Variables
+from mocode_jax.models.base import Variables
+from mocode_jax.models.mcae.equivariance import explain
 from mocode_jax.models.supervised import Supervised
-from mocode_jax.models.vit import ViT
+from mocode_jax.nn.convolutions import TCN, SkillNetwork
+from mocode_jax.nn.vit import ViT
 from mocode_jax.training.devices import Devices
 from mocode_jax.training.experiment import Experiment
-from mocode_jax.video.features import _apply
+from mocode_jax.training.hparams import hparams_of
 
 
 def precisions(exported):
@@ -41,10 +40,10 @@ def assert_full_precision(function, *arguments):
 def untrained(preset, settings):
     """A method, the shapes of its variables, and a batch's inputs."""
     config = load_config(preset, settings)
-    dataset = load_dataset(config)
-    experiment = Experiment(config, dataset, summarize(dataset))
-    method, batch = experiment.method, experiment._examples.batch(0, 0, 4)
-    return method, jax.eval_shape(method.start, batch, jax.random.key(0)), batch.inputs
+    dataset = dataset_of(config)
+    experiment = Experiment.of(config, dataset, dataset_stats(dataset))
+    method, batch = experiment.method, experiment.examples.batch(0, 0, 4)
+    return method, jax.eval_shape(method.init, batch, jax.random.key(0)), batch.inputs
 
 
 @pytest.mark.parametrize(
@@ -60,10 +59,10 @@ def untrained(preset, settings):
 )
 def test_the_step_lowers_for_tpu_and_cuda(preset, settings, trials, dtype):
     config = load_config(preset, {**settings, "train.dtype": dtype})
-    dataset, devices = load_dataset(config), Devices(4, trials, stack=8)
-    experiment = Experiment(config, dataset, summarize(dataset))
-    arguments = [devices.place([experiment.start(0)]), devices.shard([partial(experiment.batch, 0, 1)])]
-    arguments += [devices.place([numbers_of(config)]), devices.place([False])]
+    dataset, devices = dataset_of(config), Devices(4, trials, stack=8)
+    experiment = Experiment.of(config, dataset, dataset_stats(dataset))
+    arguments = [devices.place([experiment.init(0)]), devices.shard([partial(experiment.batch, 0, 1)])]
+    arguments += [devices.place([hparams_of(config)]), devices.place([False])]
     leaves, structure = jax.tree.flatten(arguments)
     update = devices.parallelize(experiment.step)
     flat = jax.jit(lambda *leaves: jax.tree.leaves(update(*jax.tree.unflatten(structure, leaves))))
@@ -77,7 +76,7 @@ def test_the_step_lowers_for_tpu_and_cuda(preset, settings, trials, dtype):
 @pytest.mark.parametrize("settings", [GAIT, {**MULTISCALE, "data.seconds": 5}, {**GAIT, "train.dtype": "bfloat16"}])
 def test_recordings_are_encoded_streamed_and_decoded_in_full_precision(settings):
     method, variables, (inputs, *_) = untrained("demo", settings)
-    valid, before, after = np.ones(len(inputs), bool), *map(method.no_history, (method.encoder, method.decoder))
+    valid, before, after = np.ones(len(inputs), bool), method.init_cache(), method.decoder.init_cache(8)
     encoded, _ = jax.eval_shape(method.encode_chunk, variables, before, inputs, valid)
     assert_full_precision(method.encode_chunk, variables, before, inputs, valid)
     assert_full_precision(method._latents_chunk, variables, before, inputs, valid)
@@ -101,7 +100,9 @@ def test_the_baselines_the_vit_and_the_probe_use_full_precision():
     x, valid, key = np.zeros((16, 2), "f"), np.ones(16, bool), jax.random.key(0)
     for backbone in (TCN(3), SkillNetwork(("left_position_x", "left_position_y"))):
         params = {"backbone": jax.eval_shape(backbone.init, key, x[None], valid[None])["params"]}
-        assert_full_precision(Supervised(backbone, 2, False)._chunk, Variables(params, {}), x, valid)
+        assert_full_precision(
+            Supervised(backbone, 2, False)._compiled_apply, Variables(params, {}), x[None], valid[None]
+        )
     vit, images = ViT(8, 4, 4, 4, 1, 2), np.zeros((1, 8, 8, 3), np.uint8)
     assert_full_precision(partial(_apply, vit), jax.eval_shape(vit.init, key, images)["params"], images)
     assert_full_precision(_minimize, x, x, x[0], 1.0, 0.1, 5)

@@ -11,11 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mocode_jax as mc
-from mocode_jax.configs.schema import RecordingsConfig
 from mocode_jax.data.checks.faults import check_training, fit_reference, prepare_checked
 from mocode_jax.data.checks.sensors import SensorReference
 from mocode_jax.data.preprocessing.fitting import fit_preprocessing
 from mocode_jax.data.preprocessing.glitches import plausible_range
+from mocode_jax.datasets.folder import RecordingsConfig
 
 seeds = st.integers(0, 2**32 - 1)
 ACC, GYRO = slice(3), slice(3, 6)

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tiny import matched_scores
 
-from mocode_jax.analysis.grouping import Grouping
 from mocode_jax.errors import MocodeError
+from mocode_jax.segmentation.grouping import Grouping
 
 CODEBOOK = np.eye(9, dtype="f")
 

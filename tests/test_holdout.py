@@ -12,8 +12,8 @@ from test_own_data import labels_of, load
 
 from mocode_jax import MocodeError
 from mocode_jax.data.holdout import choose_split
-from mocode_jax.data.table import Table
 from mocode_jax.evaluation.caveats import split_caveats
+from mocode_jax.io.table import Table
 
 CASES = Path(__file__).parent / "cases"
 

@@ -18,7 +18,7 @@ from tiny import GAIT, arguments, assert_trees_close, logged
 
 import mocode_jax as mc
 from mocode_jax.cli import main
-from mocode_jax.training.storage import location, sole_writer
+from mocode_jax.io.storage import location, sole_writer
 
 AS_ON_A_POD = """
 import sys, jax

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from tiny import contents, hugadb_table, hugadb_text, matched_scores, write_hugadb
 
 from mocode_jax import MocodeError
-from mocode_jax.configs.schema import HugadbConfig
-from mocode_jax.data.hugadb import load_hugadb
-from mocode_jax.data.hugadb_file import read_hugadb
+from mocode_jax.datasets.hugadb import HugadbConfig
+from mocode_jax.datasets.loading import load_dataset
+from mocode_jax.io.hugadb import read_hugadb
 
 TABLE = hugadb_table(0, frames=4)
 TEXT = hugadb_text(TABLE)
@@ -34,7 +34,7 @@ SAVED_AS = {
 
 
 def load(source, **settings):
-    return load_hugadb(HugadbConfig(source=str(source), **settings))
+    return load_dataset(HugadbConfig(source=str(source), **settings), 32)
 
 
 def subjects(recordings):

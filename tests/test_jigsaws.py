@@ -5,13 +5,13 @@ import shutil
 import numpy as np
 import pytest
 from jigsaws_download import trial, write_jigsaws
-from tiny import MULTISCALE, arguments
+from tiny import MULTISCALE, arguments, dataset_of
 
 import mocode_jax as mc
 from mocode_jax.cli import main
-from mocode_jax.configs.loading import load_config
-from mocode_jax.data.catalog import folds, load_dataset
-from mocode_jax.data.jigsaws_files import read_kinematics, read_meta, read_transcription
+from mocode_jax.config import load_config
+from mocode_jax.datasets.loading import fold_names
+from mocode_jax.io.jigsaws import read_kinematics, read_meta, read_transcription
 
 SMALL = {**MULTISCALE, "train.steps": 4}
 
@@ -26,7 +26,7 @@ def source(tmp_path_factory):
 
 
 def fold(source, name, preset="jigsaws_paper", **more):
-    return load_dataset(
+    return dataset_of(
         load_config(preset, {"data.source": source, "data.fold": name} | {f"data.{k}": v for k, v in more.items()})
     )
 
@@ -60,7 +60,7 @@ def test_the_fourteen_inputs_are_the_slave_arms_and_do_not_wrap(source):
 
 
 def test_each_scheme_holds_out_every_trial_once_and_fits_on_the_rest(source):
-    schemes = folds(load_config("jigsaws", {"data.source": source, "data.task": "knot_tying"}))
+    schemes = fold_names(load_config("jigsaws", {"data.source": source, "data.task": "knot_tying"}).data, 2)
     assert schemes == {"repetitions": [f"repetition-{i}" for i in "123"], "subjects": [f"subject-{s}" for s in "BCD"]}
     for names in schemes.values():
         datasets = [fold(source, name, task="knot_tying") for name in names]

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from sklearn.metrics import homogeneity_score
 from test_motion_code import KEY, METHOD, batch_of, walk
 
-from mocode_jax.analysis.graphs import code_graph, explained, overlap
-from mocode_jax.analysis.keyframes import boundary_shares, find_keyframes, gini
 from mocode_jax.models.chunks import CHUNK
 from mocode_jax.ops import attention_rollout
+from mocode_jax.reports.graphs import code_graph, explained, overlap
+from mocode_jax.segmentation.keyframes import boundary_shares, find_keyframes, gini
 
 
 def dense(band):
@@ -53,7 +53,7 @@ def test_the_rollout_needs_memory_in_proportion_to_length():
 
 
 def test_a_models_top_1_and_received_weights_follow_the_dense_product_across_chunks():
-    variables = jax.jit(METHOD.start)(batch_of(walk(2, 20, 3)), KEY)
+    variables = jax.jit(METHOD.init)(batch_of(walk(2, 20, 3)), KEY)
     codes = np.random.default_rng(0).integers(6, size=CHUNK + 40).astype(np.int32)
     decoded = METHOD.decoder.apply({"params": variables.params["decoder"]}, variables.params["codebook"][codes])
     earlier = np.tril(equation_9([np.mean(weights, axis=1) for weights in decoded.weights]), -1)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from tiny import assert_trees_close
 
-from mocode_jax.models.layers import Dense, relu
+from mocode_jax.nn.layers import Dense, relu
 
 
 @pytest.mark.parametrize("features", [3, 11])

@@ -7,13 +7,13 @@ from scipy.special import log_softmax
 from tiny import assert_trees_close
 
 from mocode_jax.data.clips import clip_batch
-from mocode_jax.models.augmentation import two_views
-from mocode_jax.models.axis import ALONE
+from mocode_jax.models.base import Variables
 from mocode_jax.models.baselines import ConvEncoder, LstmEncoder
-from mocode_jax.models.mcae import MCAE
-from mocode_jax.models.method import Variables
-from mocode_jax.models.tracks import Training, uniform
-from mocode_jax.models.two_views import TwoViews, contrast, project
+from mocode_jax.models.contrastive.augmentation import two_views
+from mocode_jax.models.contrastive.two_views import TwoViews, info_nce, project
+from mocode_jax.nn.capsules import MCAE
+from mocode_jax.nn.tracks import Training, uniform
+from mocode_jax.ops.collectives import ALONE
 
 KEY = jax.random.key(0)
 
@@ -72,7 +72,7 @@ def test_contrast_follows_its_formula_and_ignores_absent_tracks():
     first, second = np.random.default_rng(0).normal(size=(2, 4, 6)).astype("f")
     present = np.array([1, 1, 0, 1, 0, 1], bool)
     a, b = (x[:, present] / np.linalg.norm(x[:, present], axis=0) for x in (first, second))
-    assert_trees_close(contrast(first, second, present), -log_softmax(a.T @ b / 0.1, axis=1).diagonal().mean())
+    assert_trees_close(info_nce(first, second, present), -log_softmax(a.T @ b / 0.1, axis=1).diagonal().mean())
 
 
 def test_three_projections():
@@ -84,8 +84,8 @@ def test_an_absent_body_changes_neither_features_nor_statistics():
     one, two = (TwoViews(MCAE(16, 8, 2, 3), (bodies, 2, 3), {}) for bodies in (1, 2))
     clips = np.random.default_rng(0).normal(size=(5, 16, 6)).astype("f")
     padded = np.concatenate([clips, np.full_like(clips, np.nan)], axis=2)
-    variables = jax.jit(one.start)(clip_batch(clips, range(len(clips))), KEY)
-    assert_trees_close(jax.jit(two.start)(clip_batch(padded, range(len(padded))), KEY), variables)
+    variables = jax.jit(one.init)(clip_batch(clips, range(len(clips))), KEY)
+    assert_trees_close(jax.jit(two.init)(clip_batch(padded, range(len(padded))), KEY), variables)
     features = one.embed(variables, clips)
     assert features.shape == (5, 3 * 3 * 2)
     assert_trees_close(two.embed(variables, padded), features)

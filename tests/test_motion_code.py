@@ -8,10 +8,10 @@ from test_segments import means_by_loop
 from tiny import assert_trees_close
 
 from mocode_jax.batch import Batch
-from mocode_jax.models.autoencoder import Decoder, Encoder
 from mocode_jax.models.chunks import CHUNK
-from mocode_jax.models.codebook import Codebook
 from mocode_jax.models.motion_code import MotionCode, Weights
+from mocode_jax.nn.autoencoder import Decoder, Encoder
+from mocode_jax.nn.codebook import Codebook
 from mocode_jax.ops import quantize
 
 KEY = jax.random.key(0)
@@ -40,7 +40,7 @@ def latents_of(variables, x):
 
 @pytest.fixture(scope="module")
 def variables():
-    return jax.jit(METHOD.start)(batch_of(walk(2, 20, 3)), KEY)
+    return jax.jit(METHOD.init)(batch_of(walk(2, 20, 3)), KEY)
 
 
 @pytest.mark.parametrize("separate_targets", [False, True])
@@ -91,7 +91,7 @@ def test_padding_changes_nothing(variables):
         (loss, (terms, seen)), gradient = loss_and_gradient(variables, batch, KEY)
         stale = variables._replace(statistics={**variables.statistics, "idle": np.full(6, 1000)})
         seen = seen._replace(codes=seen.codes % 3)  # so that three codes are revived
-        results.append((loss, terms, gradient.params, jax.jit(METHOD.maintain)(stale, seen, batch, KEY)))
+        results.append((loss, terms, gradient.params, jax.jit(METHOD.post_update)(stale, seen, batch, KEY)))
     assert results[0][3][1]["codes_revived"] >= 3
     assert_trees_close(*results, 1e-4)
 

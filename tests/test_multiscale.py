@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from itertools import groupby
 
 import jax
 import numpy as np
@@ -14,18 +15,23 @@ from tiny import assert_trees_close, hugadb_table, stepper, write_hugadb
 
 import mocode_jax as mc
 from mocode_jax.batch import Batch
-from mocode_jax.configs.loading import load_config
-from mocode_jax.data.recording import UNLABELLED, Dataset, Recording
+from mocode_jax.config import load_config
+from mocode_jax.data.dataset import Dataset
+from mocode_jax.data.recording import Recording
 from mocode_jax.data.splits import with_few_labels
-from mocode_jax.data.summary import summarize
-from mocode_jax.models.multiscale import neighbour_terms
-from mocode_jax.models.scales import describe, levelled
+from mocode_jax.data.stats import dataset_stats
+from mocode_jax.io.table import UNLABELLED
+from mocode_jax.models.multiscale.features import FeatureConfig, describe
+from mocode_jax.models.multiscale.targets import TargetConfig, neighbour_terms
 from mocode_jax.training.devices import Devices
 from mocode_jax.training.experiment import Experiment
 
 SMALL = {"model.width": 8, "model.encoder_layers": 1, "model.encoder_window": 3, "model.codes": 16, "model.scale": 4}
 SMALL |= {"model.revive_after": 1, "train.steps": 4, "train.batch": 4, "train.frames": 32, "probe.context": 3}
-described = jax.jit(describe, static_argnums=(2, 3))
+described = jax.jit(
+    lambda x, valid, *sizes: describe(x, valid, *sizes[:2], FeatureConfig(), sizes[2]), static_argnums=(2, 3)
+)
+soft_signs = TargetConfig().soft_signs
 
 
 def written_out(x, valid, scale):
@@ -69,12 +75,14 @@ def test_a_faint_slow_push_stands_out_in_stillness_and_not_in_motion():
     assert abs(effect(1.0)) < 0.05
 
 
-def test_levelled_deviations_hardly_feel_a_tenfold_gain_that_clips():
+def test_soft_signs_of_deviations_hardly_feel_a_tenfold_gain_that_clips():
     wave = np.sin(np.arange(200) / 3, dtype="f")[:, None]
     plain, faulty = (described(x, wave[:, 0] < 2, 8, 4, None)[0][50:] for x in (wave / 10, np.clip(wave, -0.3, 0.3)))
-    change = [np.std(a[:, 0] - b[:, 0]) / np.std(a[:, 0]) for a, b in ((plain, faulty), map(levelled, (plain, faulty)))]
+    change = [
+        np.std(a[:, 0] - b[:, 0]) / np.std(a[:, 0]) for a, b in ((plain, faulty), map(soft_signs, (plain, faulty)))
+    ]
     assert change[1] < change[0] / 2
-    np.testing.assert_array_equal(levelled(plain)[:, 1:], plain[:, 1:])
+    np.testing.assert_array_equal(soft_signs(plain)[:, 1:], plain[:, 1:])
 
 
 def test_the_neighbour_terms_are_cross_entropies_over_every_second_valid_frame():
@@ -85,7 +93,9 @@ def test_the_neighbour_terms_are_cross_entropies_over_every_second_valid_frame()
     found = log_softmax((1 - cdist(a, b, "cosine")) / 0.25, axis=1)
     alike = softmax(-cdist(f, f, "sqeuclidean") / 0.3, axis=1)
     close = np.array([[c == d and abs(s - t) <= 3 for d, t in frames] for c, s in frames])
-    terms = neighbour_terms(np.stack(latents), features, Batch(features, valid, np.zeros(2), np.arange(2)), 3)
+    terms = neighbour_terms(
+        np.stack(latents), features, Batch(features, valid, np.zeros(2), np.arange(2)), 3, TargetConfig()
+    )
     assert terms["similarity"] == pytest.approx(-(alike * found).sum(1).mean(), rel=1e-5)
     assert terms["persistence"] == pytest.approx(-found.mean(1, where=close).mean(), rel=1e-5)
 
@@ -95,10 +105,10 @@ def test_relative_inputs_are_standard_within_each_subject_and_absent_where_subje
     unknown = [Recording("", values, np.ones(32, bool), ("a", "b"), 15) for values in (x, 5 * x + 3)]
     known = [replace(r, attributes={"subject": name}) for r, name in zip(unknown, "ba", strict=True)]
     datasets, config = (Dataset(known, []), Dataset(unknown, [])), load_config("hugadb", SMALL | {"train.batch": 16})
-    with_subjects, without = (Experiment(config, d, summarize(d)).batch(0, 1) for d in datasets)
-    assert set(with_subjects.group) == {0, 1}
-    assert_trees_close(with_subjects.relative, np.stack([zscore(x)] * 16), 1e-5)
-    assert without.relative is None
+    with_subjects, without = (Experiment.of(config, d, dataset_stats(d)).batch(0, 1) for d in datasets)
+    assert set(with_subjects.subject) == {0, 1}
+    assert_trees_close(with_subjects.subject_inputs, np.stack([zscore(x)] * 16), 1e-5)
+    assert without.subject_inputs is None
 
 
 def test_four_devices_equal_one_with_gaps_short_recordings_and_targets():
@@ -108,9 +118,9 @@ def test_four_devices_equal_one_with_gaps_short_recordings_and_targets():
         valid = rng.random(length) < 0.9
         recordings.append(Recording("", x[:, :3], valid, tuple("abc"), 15, x[:, 3:], attributes={"subject": length}))
     dataset, results = Dataset(recordings, []), []
-    experiment = Experiment(load_config("hugadb", SMALL), dataset, summarize(dataset))
+    experiment = Experiment.of(load_config("hugadb", SMALL), dataset, dataset_stats(dataset))
     for devices in (Devices(4, devices=jax.devices()[:1]), Devices(4)):
-        step, state = stepper(experiment, devices), devices.place([experiment.start(0)])
+        step, state = stepper(experiment, devices), devices.place([experiment.init(0)])
         for number in (1, 2):
             state, metrics = step(state, number)
         results.append((metrics, devices.fetch(state)[0].variables.params["codebook"]))
@@ -142,7 +152,9 @@ def test_scores_are_at_the_full_rate_and_beside_the_engineered_inputs(model):
     accuracy = results.features["trained model"].scores["decoded"]["accuracy"]
     assert accuracy == pytest.approx(100 * np.mean(table["label"] == table["prediction"]))
     assert {"untrained model", "raw inputs", "engineered inputs"} < set(results.features)
-    assert results.usage["run_length"] >= 53 / 14
+    codes = model.encode(hugadb_table(1, 53)[:, :36]).tolist()
+    assert results.usage["run_length"] == pytest.approx(53 / len(list(groupby(codes))))
+    assert results.usage["codes_in_use"] == len(set(codes))
 
 
 def test_a_grouping_across_subjects_is_the_same_when_read_back_or_refitted(model, tmp_path):
@@ -151,7 +163,7 @@ def test_a_grouping_across_subjects_is_the_same_when_read_back_or_refitted(model
     stored = mc.load(tmp_path / "copy").grouping(3, 0.1)
     next((tmp_path / "copy/groups").glob("*groups3*")).unlink()
     refitted = mc.load(tmp_path / "copy").grouping(3, 0.1)
-    assert first.space.axes.shape == (8, 3)
+    assert first.projection.axes.shape == (8, 3)
     for other in (stored, refitted):
         assert_trees_close(other, first, 1e-6)
     assert set(model.segment(x, 3, 0.1)) <= {0, 1, 2}

@@ -4,15 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from own_files import gait_frame, stretches, write_gait
+from tiny import dataset_of
 
 from mocode_jax import MocodeError
-from mocode_jax.configs.extent import Extent
-from mocode_jax.configs.loading import load_config, read_settings, resolve
-from mocode_jax.data.catalog import load_dataset
+from mocode_jax.config import load_config, read_settings, resolve
+from mocode_jax.settings.fields import DataSize
 
 
 def load(source, preset="recordings", **settings):
-    return load_dataset(
+    return dataset_of(
         load_config(preset, {f"data.{key}": value for key, value in {"source": source, **settings}.items()})
     )
 
@@ -107,7 +107,7 @@ def test_mistakes_in_the_folder_are_named(tmp_path, name, text, message):
 
 def test_sizes_follow_the_data():
     minute, hours = (
-        resolve(read_settings("recordings"), "", Extent(rate, frames, 0))
+        resolve(read_settings("recordings"), "", DataSize(rate, frames, 0))
         for rate, frames in ((30, 1800), (60, 2_160_000))
     )
     assert (minute.model.encoder_window, minute.train.frames, minute.model.codes, minute.train.steps) == (
@@ -122,7 +122,7 @@ def test_sizes_follow_the_data():
         512,
         2938,
     )
-    assert resolve(read_settings("clips"), "", Extent(1, 99, 30, devices=4)).train.batch == 28
+    assert resolve(read_settings("clips"), "", DataSize(1, 99, 30, devices=4)).train.batch == 28
 
 
 def test_clips_come_to_one_place_size_and_length(tmp_path):

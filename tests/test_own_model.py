@@ -15,8 +15,8 @@ from tiny import arguments, contents
 import mocode_jax as mc
 from mocode_jax.api.fitting import _tables
 from mocode_jax.cli import main
-from mocode_jax.data.files.columns import Hints
-from mocode_jax.data.gait import CHANNELS
+from mocode_jax.datasets.gait import CHANNELS
+from mocode_jax.io.hints import Hints
 
 NEW = gait_frame(9, 45)
 X = NEW[list(CHANNELS)].to_numpy()

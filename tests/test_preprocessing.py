@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from mocode_jax.configs.schema import RecordingsConfig
 from mocode_jax.data.holdout import choose_split
 from mocode_jax.data.preprocessing.fitting import fit_preprocessing
 from mocode_jax.data.preprocessing.preprocessor import Preprocessing, Preprocessor
-from mocode_jax.data.table import Table
+from mocode_jax.datasets.folder import RecordingsConfig
+from mocode_jax.io.table import Table
 
 seeds = st.integers(0, 2**32 - 1)
 PLAIN = Preprocessing.plain(("a", "b"), 50, (7.0, 8.0))

@@ -7,13 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import linear_model, neighbors, pipeline, preprocessing
 
-from mocode_jax.configs.schema import ProbeConfig
-from mocode_jax.data.recording import UNLABELLED, Dataset, Layout, Recording, clip_recording
+from mocode_jax.data.dataset import Dataset
+from mocode_jax.data.recording import Layout, Recording, clip_recording
 from mocode_jax.evaluation.clip_probe import linear_probe, nearest_neighbour, probe_clips
-from mocode_jax.evaluation.decoding import count_transitions, viterbi
 from mocode_jax.evaluation.frame_probe import FrameProbe
 from mocode_jax.evaluation.logistic import LogisticRegression
-from mocode_jax.evaluation.spans import convolve, span_edges, span_means
+from mocode_jax.evaluation.probing import score
+from mocode_jax.io.table import UNLABELLED
+from mocode_jax.segmentation.hmm import count_transitions, viterbi
+from mocode_jax.segmentation.spans import convolve, span_edges, span_means
+from mocode_jax.settings.sections import ProbeConfig
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -43,7 +46,7 @@ def test_viterbi_finds_the_best_of_all_paths(seed):
         np.testing.assert_array_equal(path, paths[totals.argmax()])
 
 
-def test_transitions_are_counted_within_labelled_stretches():
+def test_transitions_are_counted_within_labelled_segments():
     transitions = count_transitions([np.array([0, 0, 0, 0, 1, UNLABELLED, 0]), np.array([1, 1])], 2)
     np.testing.assert_allclose(np.exp(transitions), [[0.75, 0.25], [0, 1]], atol=0.011)
     assert np.isfinite(transitions).all()
@@ -74,12 +77,12 @@ def test_the_probe_learns_and_decoding_removes_flicker():
     train = [noisy(subject) for subject in range(4)]
     train[1] = dataclasses.replace(train[1], labels=np.where(np.arange(400) < 50, UNLABELLED, train[1].labels))
     probe, test = FrameProbe(lambda recording: recording.values, train, ProbeConfig(context=4)), noisy(9)
-    (per_frame,), (decoded,) = probe.predict([dataclasses.replace(test, labels=None)])
+    (decoded,), (per_frame,) = probe.predict([dataclasses.replace(test, labels=None)]).values()
     assert np.mean(decoded == test.labels) > max(0.95, np.mean(per_frame == test.labels))
     assert np.count_nonzero(np.diff(decoded)) == 3 < np.count_nonzero(np.diff(per_frame))
 
 
-def test_decoding_tells_apart_stretches_that_hold_the_same_in_another_order():
+def test_decoding_tells_apart_segments_that_hold_the_same_in_another_order():
     def ride(seed):
         labels = np.repeat([0, 1, 0, 2, 0, 2, 0, 1, 0], 40)
         push = np.array([0, 1, -1])[labels] * np.tile(np.repeat([1, -1], 20), 9)
@@ -87,7 +90,7 @@ def test_decoding_tells_apart_stretches_that_hold_the_same_in_another_order():
         return Recording("", values, labels >= 0, ("a", "b"), 30, None, labels, {"subject": seed})
 
     probe, test = FrameProbe(lambda r: r.values, [ride(seed) for seed in range(4)], ProbeConfig(context=1)), ride(9)
-    (per_frame,), (decoded,) = probe.predict([test])
+    (decoded,), (per_frame,) = probe.predict([test]).values()
     assert np.mean(per_frame == test.labels) < 0.85
     assert np.mean(decoded == test.labels) > 0.98
 
@@ -112,8 +115,9 @@ def test_copies_of_training_clips_are_scored_apart():
 
     left, right = ((-1.0, 0.1), 0), ((1.0, 0.1), 1)
     dataset = Dataset(clips(left, right), clips(left, right, ((-2.0, 0), 0), ((2.0, 0), 0)), ("left", "right"))
-    rows, counts, tables = probe_clips({"raw": lambda clips: np.stack([clip.values for clip in clips])}, dataset)
+    predictions = probe_clips({"trained model": lambda clips: np.stack([clip.values for clip in clips])}, dataset)
+    rows, counts, tables = score([predictions], dataset), predictions.counts(), dict(predictions.tables())
     assert counts == {"clips": 4, "copies of training clips": 2}
-    for scores in rows["raw"].scores.values():
+    for scores in rows["trained model"].scores.values():
         assert (scores["accuracy"], scores["without_copies"]) == (75, 50)
     assert tables["clips"].splitlines()[::4] == ["recording,label,prediction", "c3,left,right"]

@@ -96,7 +96,7 @@ import logging, resource, sys
 import numpy as np
 from mocode_jax.errors import MocodeError
 from mocode_jax.training.checkpoints import State, Variables, open_checkpoints
-from mocode_jax.training.storage import location
+from mocode_jax.io.storage import location
 
 logging.getLogger("absl").setLevel(logging.CRITICAL)
 arrays = {f"array_{i}": np.random.rand(2**14) for i in range(60)}

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import recall_score
 
-from mocode_jax.evaluation.scores import segmentation_scores
+from mocode_jax.evaluation.metrics import segmentation_scores
 from mocode_jax.evaluation.usage import code_usage
 
 

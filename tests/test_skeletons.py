@@ -7,17 +7,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 from skeleton_files import body, ntu_text, write_ntu, write_nwucla
+from tiny import dataset_of
 
 from mocode_jax import MocodeError
-from mocode_jax.configs.schema import NtuConfig, NwuclaConfig
-from mocode_jax.data import ntu, nwucla
-from mocode_jax.data.clips import Clips, standard_clip
-from mocode_jax.data.ntu_file import read_skeletons
+from mocode_jax.data.clips import Clips
+from mocode_jax.data.preprocessing.clip import ClipPreprocessing
 from mocode_jax.data.recording import Layout, clip_recording
-from mocode_jax.data.summary import summarize
+from mocode_jax.data.stats import dataset_stats
+from mocode_jax.datasets import ntu, nwucla
+from mocode_jax.datasets.loading import load_dataset
+from mocode_jax.datasets.ntu import NtuConfig
+from mocode_jax.datasets.ntu.files import read_skeletons
+from mocode_jax.datasets.nwucla import NwuclaConfig
+from mocode_jax.io.table import Table
 
 POINT = Layout(1, 1, 2)
 NTU_TEXT = ntu_text([{7: x} for x in body(0, frames=2)])
+
+
+def standard_clip(values, layout, frames):
+    return ClipPreprocessing.published(layout)(Table("", values), frames)
 
 
 def names(recordings):
@@ -45,7 +54,7 @@ def test_short_clips_repeat_and_long_ones_are_thinned():
 
 
 def test_an_epoch_repeats_no_clip():
-    clips = Clips([clip_recording("", np.full((1, 2), i), POINT, 1, 0) for i in range(14)], POINT, 2)
+    clips = Clips([clip_recording("", np.full((1, 2), i), POINT, 1, 0) for i in range(14)])
     first, second = (
         np.ravel([clips.batch(0, step, 4).inputs[:, 0, 0] for step in steps]) for steps in ((3, 4, 5), (6, 7, 8))
     )
@@ -96,7 +105,7 @@ def test_ntu_protocols(tmp_path):
     source = tmp_path / "downloads"
     shutil.make_archive(source / "nturgbd_skeletons_s001_to_s017", "zip", write_ntu(tmp_path / "first", clips[:3]))
     with pytest.raises(MocodeError, match="both skeleton archives"):
-        ntu.load_ntu(NtuConfig(source=str(source), actions="120"))
+        load_dataset(NtuConfig(source=str(source), actions="120"), 32)
     shutil.make_archive(source / "nturgbd_skeletons_s018_to_s032", "zip", write_ntu(tmp_path / "second", clips[3:]))
     for actions, protocol, split, expected in [
         ("60", "subject", "test", ([a, c], [b])),
@@ -105,7 +114,7 @@ def test_ntu_protocols(tmp_path):
         ("120", "subject", "validation", ([c, d], [a])),
         ("120", "subject", "test", ([a, c, d], [b, e])),
     ]:
-        dataset = ntu.load_ntu(NtuConfig(source=str(source), actions=actions, protocol=protocol, split=split))
+        dataset = load_dataset(NtuConfig(source=str(source), actions=actions, protocol=protocol, split=split), 32)
         assert (names(dataset.train), names(dataset.held_out)) == expected
     assert [dataset.classes[clip.label] for clip in dataset.held_out] == ["A060", "A120"]
     assert len(ntu.TRAINING_PERFORMERS) == 53
@@ -117,9 +126,9 @@ def test_ntu_names_what_it_cannot_use(tmp_path, caplog):
     (tmp_path / f"{empty}.skeleton").write_text(ntu_text([{}, {}]))
     (tmp_path / f"{cut}.skeleton").write_text(NTU_TEXT[:900])
     with pytest.raises(MocodeError, match=rf"{cut} \(it is cut off\)"):
-        ntu.load_ntu(NtuConfig(source=str(tmp_path)))
+        load_dataset(NtuConfig(source=str(tmp_path)), 32)
     (tmp_path / "NTU_RGBD_samples_with_missing_skeletons.txt").write_text(f"Some prose.\r\n\r\n{cut}\r\n")
-    assert names(ntu.load_ntu(NtuConfig(source=str(tmp_path))).train) == [good]
+    assert names(load_dataset(NtuConfig(source=str(tmp_path)), 32).train) == [good]
     assert f"nobody was tracked: {empty}" in caplog.text
 
 
@@ -128,18 +137,18 @@ def test_ntu_clips_stay_on_disk(tmp_path):
     for i in range(count):
         (tmp_path / f"S001C001P001R{i:03}A001.skeleton").write_text(text)
     config = NtuConfig(source=str(tmp_path))
-    ntu.load_ntu(config)
+    dataset_of(config, 32)
     tracemalloc.start()
-    summary = summarize(ntu.load_ntu(config))
+    stats = dataset_stats(dataset_of(config, 32))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert summary.frames == 100 * count
-    assert peak < summary.frames * 150 * 4 / 5
+    assert stats.frames == 32 * count
+    assert peak < 100 * count * 150 * 4 / 5
 
 
 def test_nwucla_views_labels_and_damage(tmp_path):
     write_nwucla(tmp_path)
-    test, validation = (nwucla.load_nwucla(NwuclaConfig(source=str(tmp_path), split=s)) for s in ("test", "validation"))
+    test, validation = (load_dataset(NwuclaConfig(source=str(tmp_path), split=s), 32) for s in ("test", "validation"))
     parts = (test.train, test.held_out, validation.train, validation.held_out)
     assert [{name[-1] for name in names(part)} for part in parts] == [{"1", "2"}, {"3"}, {"1"}, {"2"}]
     assert [clip.label for clip in test.held_out] == [0, 0, 1, 1]
@@ -148,7 +157,7 @@ def test_nwucla_views_labels_and_damage(tmp_path):
     for text in (file.read_text()[:-40], '{"skeletons": [[[1, 2, 3]]], "label": 1}', '{"skeletons": [], "label": 1}'):
         file.write_text(text)
         with pytest.raises(MocodeError, match=file.name):
-            nwucla.load_nwucla(NwuclaConfig(source=str(tmp_path)))
+            load_dataset(NwuclaConfig(source=str(tmp_path)), 32)
 
 
 def test_the_real_nwucla(real_data):

@@ -13,14 +13,14 @@ from etils.epath import backend
 from fsspec.implementations.memory import MemoryFileSystem
 from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.record_writer import masked_crc32c
-from tiny import GAIT, arguments
+from tiny import GAIT, arguments, dataset_of
 
 from mocode_jax import MocodeError
 from mocode_jax.cli import main
-from mocode_jax.configs.loading import load_config
-from mocode_jax.data.catalog import load_dataset
-from mocode_jax.data.summary import summarize
-from mocode_jax.training import loop, storage
+from mocode_jax.config import load_config
+from mocode_jax.data.stats import dataset_stats
+from mocode_jax.io import storage
+from mocode_jax.training import loop
 from mocode_jax.training.checkpoints import open_checkpoints
 from mocode_jax.training.devices import Devices
 from mocode_jax.training.experiment import Experiment
@@ -81,13 +81,13 @@ def events(content):
 
 def test_a_run_keeps_its_settings_and_logs_in_a_bucket(bucket):
     config = load_config("demo", GAIT)
-    summary = summarize(load_dataset(config))
+    stats = dataset_stats(dataset_of(config))
     for start, steps in ((0, (1, 2, 3)), (2, (3, 4))):
-        with bucket.claim(config, summary), open_logs(bucket, config.train, start) as logs:
+        with bucket.claim(config, stats), open_logs(bucket, config.train, start) as logs:
             for step in steps:
                 logs.record(step, {"loss": 1.0})
             logs.flush()
-    assert (bucket.config(), bucket.summary()) == (config, summary)
+    assert (bucket.config(), bucket.stats()) == (config, stats)
     assert [step for step, _ in logged_lines(bucket)] == [1, 2, 3, 4]
     first, second = (events(file.read_bytes()) for file in sorted(bucket.tensorboard.iterdir()))
     assert [event.step for event in first if event.summary.value] == [1, 2, 3]
@@ -124,7 +124,7 @@ def test_a_lease_outlasts_an_outage_with_one_warning_and_its_release_raises_noth
 @pytest.mark.parametrize("recovers", [True, False])
 def test_a_failed_upload_of_logs_loses_no_checkpoint(bucket, tmp_path, monkeypatch, recovers):
     config, bucket.checkpoints = load_config("demo", GAIT), storage.location(tmp_path)
-    dataset, record = load_dataset(config), loop.Progress.record
+    dataset, record = dataset_of(config), loop.Progress.record
 
     def failing(self, *more):
         record(self, *more)
@@ -133,7 +133,7 @@ def test_a_failed_upload_of_logs_loses_no_checkpoint(bucket, tmp_path, monkeypat
     monkeypatch.setattr(loop.Progress, "record", failing)
     refused = pytest.raises(MocodeError, match=r"gs://bucket/run/metrics\.jsonl could not be written .*503")
     with nullcontext() if recovers else refused:
-        loop.run(Experiment(config, dataset, summarize(dataset)), [loop.Trial(config, bucket)], Devices(4))
+        loop.run(Experiment.of(config, dataset, dataset_stats(dataset)), [loop.Trial(config, bucket)], Devices(4))
     with open_checkpoints(bucket.checkpoints) as checkpoints:
         assert checkpoints.variables()[0] == 8
     if recovers:

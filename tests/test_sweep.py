@@ -9,13 +9,13 @@ import pytest
 from tiny import GAIT, arguments, assert_trees_close, contents, logged
 
 import mocode_jax as mc
-from mocode_jax.analysis.ranking import Outcome, rank
 from mocode_jax.cli import main
-from mocode_jax.configs.grid import expand
-from mocode_jax.configs.loading import read_settings, resolve
-from mocode_jax.configs.numbers import shape_of
+from mocode_jax.config import resolve
+from mocode_jax.sweeps.grid import expand, trial_settings
+from mocode_jax.sweeps.ranking import Outcome, rank
 from mocode_jax.training import devices as devices_module
 from mocode_jax.training.devices import Devices
+from mocode_jax.training.hparams import static_keys
 
 GRID = ["seed=[0,1]", "train.learning_rate=[0.003,0.001,1e30]"]
 CLIPS = {"model.snippet_capsules": 2, "model.segment_capsules": 5, "train.frames": 16, "data.count": 40}
@@ -86,7 +86,7 @@ def test_other_probe_settings_score_again_and_other_data_is_refused(swept, tmp_p
 def test_the_jobs_of_an_array_take_every_trial_once(tmp_path, monkeypatch):
     taken = []
     monkeypatch.setattr(
-        "mocode_jax.api.sweeping._run", lambda group, *_: taken.append([trial.workdir.path.name for trial in group])
+        "mocode_jax.sweeps.sweeping._run", lambda group, *_: taken.append([trial.workdir.path.name for trial in group])
     )
     for job in range(5):
         assert main(command(tmp_path, "model.width=[8,16]", "--share", f"{job}/5")) == 0
@@ -117,7 +117,7 @@ def test_mcae_trials_in_waves_agree_with_a_run_alone(tmp_path, one_device, caplo
 )
 def test_devices_divide_between_trials_and_data(batch, trials, layout):
     devices = Devices(batch, trials, stack=8)
-    assert (devices.groups, devices.size, devices.stacked) == layout
+    assert (devices.submeshes, devices.size, devices.stacked) == layout
 
 
 def test_a_random_search_stays_in_range_and_keeps_its_earlier_samples():
@@ -130,8 +130,8 @@ def test_a_random_search_stays_in_range_and_keeps_its_earlier_samples():
 
 
 def test_the_ablation_has_the_slides_eleven_rows_in_nine_programs():
-    configs = [resolve(settings, "") for settings in expand(read_settings("t20_ablation"))]
-    assert (len(set(configs)), len(set(map(shape_of, configs)))) == (33, 9)
+    configs = [resolve(settings, "") for settings in trial_settings("t20_ablation", None)[0]]
+    assert (len(set(configs)), len({repr([c.select()[key] for key in static_keys(c)]) for c in configs})) == (33, 9)
 
 
 def test_a_setting_with_a_diverged_seed_does_not_win_by_it():

@@ -4,8 +4,8 @@ from scipy.stats import ks_2samp
 from sklearn.ensemble import ExtraTreesClassifier
 
 from mocode_jax import MocodeError
-from mocode_jax.configs.schema import T20Config
-from mocode_jax.data.t20 import labelled_trajectories, load_t20
+from mocode_jax.datasets.loading import load_dataset
+from mocode_jax.datasets.t20 import T20Config, labelled_trajectories
 
 LABELS = np.arange(8000) % 20
 
@@ -64,11 +64,13 @@ def test_a_classifier_trained_on_ours_scores_the_same_on_theirs(ours, real_data)
 def test_splits_are_distinct_and_a_file_serves_the_test_split_only(tmp_path):
     file = tmp_path / "reference.npz"
     np.savez(file, x=np.ones((3, 32, 2)), y=[4, 0, 19])
-    test, validation = (load_t20(T20Config(count=20, source=str(file), split=s), 32) for s in ("test", "validation"))
+    test, validation = (
+        load_dataset(T20Config(count=20, source=str(file), split=s), 32) for s in ("test", "validation")
+    )
     assert [clip.label for clip in test.held_out] == [4, 0, 19]
-    generated = (test.train, validation.held_out, load_t20(T20Config(count=20), 32).held_out)
+    generated = (test.train, validation.held_out, load_dataset(T20Config(count=20), 32).held_out)
     assert len({clip.values.tobytes() for part in generated for clip in part}) == 60
     for arrays in ({"x": np.ones((3, 16, 2)), "y": [1, 2, 3]}, {"x": np.ones((1, 32, 2)), "y": [20]}, {"z": 1}):
         np.savez(file, **arrays)
         with pytest.raises(MocodeError, match=r"reference\.npz must be"):
-            load_t20(T20Config(count=20, source=str(file)), 32)
+            load_dataset(T20Config(count=20, source=str(file)), 32)

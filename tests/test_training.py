@@ -6,16 +6,16 @@ import shutil
 import jax
 import numpy as np
 import pytest
-from tiny import GAIT, assert_trees_close, contents, logged, stepper
+from tiny import GAIT, assert_trees_close, contents, dataset_of, logged, stepper
 
 import mocode_jax as mc
-from mocode_jax.configs.loading import load_config
-from mocode_jax.configs.schema import TrainConfig
-from mocode_jax.data.catalog import load_dataset
-from mocode_jax.data.summary import summarize
+from mocode_jax.config import load_config
+from mocode_jax.data.stats import dataset_stats
+from mocode_jax.datasets.loading import load_dataset
+from mocode_jax.settings.sections import TrainConfig
 from mocode_jax.training.devices import Devices
 from mocode_jax.training.experiment import Experiment
-from mocode_jax.training.step import make_optimizer
+from mocode_jax.training.optimizers import make_optimizer
 from mocode_jax.training.workdir import Workdir
 
 
@@ -38,9 +38,9 @@ def spoil_step(monkeypatch, spoiled, change):
 def test_one_device_and_four_agree_and_each_compiles_once(caplog):
     # Some recordings are shorter than a crop, so shards differ in valid frames; and some codes die.
     config = load_config("demo", {**GAIT, "train.frames": 150, "model.codes": 64, "model.revive_after": 1})
-    dataset = load_dataset(config)
-    experiment, results = Experiment(config, dataset, summarize(dataset)), []
-    start = jax.device_get(experiment.start(0))
+    dataset = dataset_of(config)
+    experiment, results = Experiment.of(config, dataset, dataset_stats(dataset)), []
+    start = jax.device_get(experiment.init(0))
     for count in (1, 4):
         devices = Devices(4, devices=jax.devices()[:count])
         update, state, history = stepper(experiment, devices), devices.place([start]), []
@@ -97,8 +97,8 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_
 
 
 def test_labels_and_held_out_recordings_never_reach_training(finished, tmp_path, monkeypatch):
-    def blinded(config, *_, **__):
-        dataset = load_dataset(config)
+    def blinded(*arguments):
+        dataset = load_dataset(*arguments)
         return dataclasses.replace(
             dataset, train=[dataclasses.replace(r, labels=None) for r in dataset.train], held_out=[]
         )
@@ -118,7 +118,7 @@ def test_bfloat16_follows_float32_and_keeps_float32_parameters(finished, tmp_pat
 
 def test_a_moved_run_encodes_with_its_own_normalisation(finished, tmp_path):
     model = mc.load(shutil.copytree(finished, tmp_path / "moved"))
-    dataset = load_dataset(model.config)
+    dataset = dataset_of(model.config)
     values, x = np.concatenate([recording.values for recording in dataset.train]), dataset.held_out[0].values
     expected = model.method.encode(model.variables, (x - values.mean(0)) / values.std(0), np.ones(len(x), bool))
     np.testing.assert_array_equal(model.encode(x), expected)
@@ -146,5 +146,5 @@ def test_learning_rates(schedule, expected):
 
 def test_two_jobs_cannot_share_a_directory(finished):
     workdir = Workdir(finished)
-    with workdir.claim(workdir.config(), workdir.summary()), pytest.raises(mc.MocodeError, match="Another job"):
+    with workdir.claim(workdir.config(), workdir.stats()), pytest.raises(mc.MocodeError, match="Another job"):
         mc.train("demo", finished, GAIT)

@@ -15,13 +15,13 @@ from scipy.special import erf, softmax
 from tiny import MOTION_CODE, assert_trees_close, logged
 
 import mocode_jax as mc
-from mocode_jax.configs.loading import load_config
-from mocode_jax.models.axis import ALONE
-from mocode_jax.training.workdir import Workdir
-from mocode_jax.video import features, tuning
-from mocode_jax.video.frames import decode_frames
-from mocode_jax.video.preprocessor import PREPROCESSOR, Preprocessor, read_preprocessor
-from mocode_jax.video.weights import find_weights, read_vit, write_vit
+from mocode_jax.config import load_config
+from mocode_jax.datasets.jigsaws.video import features, tuning
+from mocode_jax.datasets.jigsaws.video.frames import decode_frames
+from mocode_jax.datasets.jigsaws.video.preprocessor import PREPROCESSOR, Preprocessor, read_preprocessor
+from mocode_jax.datasets.jigsaws.video.weights import find_weights, read_vit, write_vit
+from mocode_jax.ops.collectives import ALONE
+from mocode_jax.training.experiment import Experiment
 
 WIDTH, PATCH, SIZE, HEADS = 8, 4, 12, 2
 IMAGES = {"size": {"height": SIZE, "width": SIZE}, "resample": 3, "rescale_factor": 1 / 200}
@@ -111,10 +111,13 @@ def test_tuning_learns_what_a_frame_shows(weights):
     levels = np.arange(0, 256, 15, dtype=np.uint8)
     config = load_config("jigsaws_video", {"train.steps": 100, "train.learning_rate": 0.01})
     images = [np.full((SIZE, SIZE, 3), level) for level in levels]
-    task = tuning.Tuning(config, *read_vit(epath.Path(weights)), images, (levels[:, None] / 75 - 1.7).astype("f"))
-    step, state = jax.jit(lambda state, batch: task.step(state, batch, {}, ALONE)), task.start(0)
+    vit, params = read_vit(epath.Path(weights))
+    examples = tuning.Images(images, (levels[:, None] / 75 - 1.7).astype("f"))
+    task = Experiment(config, lambda _: tuning.Regression(vit), examples)
+    step, state = jax.jit(lambda state, batch: task.step(state, batch, {}, ALONE)), task.init(0)
+    state.variables.params["vit"] = params
     for number in range(100):
-        state, metrics = step(state, task.batch(0, number, slice(None)))
+        state, metrics = step(state, task.batch(0, number))
     assert metrics["loss"] < 0.2
 
 
@@ -135,7 +138,7 @@ def test_from_video_to_codes_with_the_vit_tuned_on_the_training_fold_only(weight
     before, after = (read_vit(epath.Path(folder))[1]["patches"]["kernel"] for folder in (weights, run / "vit/tuned"))
     assert 0 < np.abs(after - before).max() < 0.1
     assert "Suturing_B001: the video ends 20 frames before" in caplog.text
-    assert (len(model.summary.inputs.mean), len(model.summary.targets.mean)) == (WIDTH, 14)
+    assert (len(model.stats.inputs.mean), len(model.stats.targets.mean)) == (WIDTH, 14)
 
     codes = model.encode(source / "Suturing/video/Suturing_C001_capture1.avi")
     assert model.decode(codes).shape == (97, 76)
@@ -153,7 +156,7 @@ def test_features_follow_the_preprocessor_and_weights_without_one_keep_theirs(we
         frame = next(container.decode(video=0))
 
     def first():
-        return features.Features(Workdir(tmp_path), str(tmp_path))(video, video.read_bytes())[0]
+        return features.VitFeatures(epath.Path(tuned), str(tmp_path))(video, video.read_bytes())[0]
 
     image = np.asarray(frame.to_image().resize((SIZE, SIZE), Image.Resampling.BICUBIC))
     assert_trees_close(first(), by_the_book(arrays, image, 1 / 200, IMAGES["image_mean"], IMAGES["image_std"]), 1e-4)

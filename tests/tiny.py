@@ -6,10 +6,11 @@ from functools import partial
 import jax
 import numpy as np
 
-from mocode_jax.configs.numbers import numbers_of
-from mocode_jax.data.hugadb_file import CHANNELS
-from mocode_jax.evaluation.matching import matched_labels
-from mocode_jax.evaluation.scores import segmentation_scores
+from mocode_jax.datasets.loading import load_dataset
+from mocode_jax.evaluation.label_free import matched_labels
+from mocode_jax.evaluation.metrics import segmentation_scores
+from mocode_jax.io.hugadb import CHANNELS
+from mocode_jax.training.hparams import hparams_of
 
 MOTION_CODE = {
     "model.width": 8,
@@ -35,6 +36,10 @@ MULTISCALE = {key: value for key, value in MOTION_CODE.items() if "restriction" 
 GAIT = {**MOTION_CODE, "data.subjects": 4, "data.recordings": 2, "data.seconds": 5}
 
 
+def dataset_of(config):
+    return load_dataset(config.data, config.train.frames, purpose="score")
+
+
 def matched_scores(truths, groups):
     return segmentation_scores(truths, matched_labels(truths, groups))
 
@@ -44,7 +49,7 @@ def arguments(settings):
 
 
 def logged(workdir):
-    """The rows of `metrics.jsonl` without the one figure that depends on the clock."""
+    """The rows of `metrics.jsonl` without the one metric that depends on the clock."""
     rows = [json.loads(line) for line in (workdir / "metrics.jsonl").read_text().splitlines()]
     return [{name: value for name, value in row.items() if name != "frames_per_second"} for row in rows]
 
@@ -62,12 +67,12 @@ def assert_trees_close(actual, expected, tolerance=1e-5):
 
 
 def stepper(experiment, devices):
-    """A function that takes a placed state through a step, as the loop would, and returns it with the figures."""
+    """A function that takes a placed state through a step, as the loop would, and returns it with the metrics."""
     update, seed = devices.parallelize(experiment.step), experiment.config.seed
-    numbers, stop = devices.place([numbers_of(experiment.config)]), devices.place([False])
+    hparams, stop = devices.place([hparams_of(experiment.config)]), devices.place([False])
 
     def step(state, number):
-        state, report = update(state, devices.shard([partial(experiment.batch, seed, number)]), numbers, stop)
+        state, report = update(state, devices.shard([partial(experiment.batch, seed, number)]), hparams, stop)
         return state, {name: np.asarray(x)[0] for name, x in report.metrics.items()}
 
     return step

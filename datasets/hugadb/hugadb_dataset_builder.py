@@ -1,8 +1,8 @@
 from tensorflow_datasets.core import registered
 
-from mocode_jax.data import hugadb
+from mocode_jax.datasets.hugadb import builder
 
 with registered.skip_registration():
 
-    class Hugadb(hugadb.Hugadb):
+    class Hugadb(builder.Hugadb):
         """Entry point for `tfds build`."""

@@ -1,8 +1,8 @@
 from tensorflow_datasets.core import registered
 
-from mocode_jax.data import jigsaws
+from mocode_jax.datasets.jigsaws import builder
 
 with registered.skip_registration():
 
-    class Jigsaws(jigsaws.Jigsaws):
+    class Jigsaws(builder.Jigsaws):
         """Entry point for `tfds build`."""

@@ -1,8 +1,8 @@
 from tensorflow_datasets.core import registered
 
-from mocode_jax.data import ntu
+from mocode_jax.datasets.ntu import builder
 
 with registered.skip_registration():
 
-    class Ntu(ntu.Ntu):
+    class Ntu(builder.Ntu):
         """Entry point for `tfds build`."""

@@ -1,8 +1,8 @@
 from tensorflow_datasets.core import registered
 
-from mocode_jax.data import nwucla
+from mocode_jax.datasets.nwucla import builder
 
 with registered.skip_registration():
 
-    class Nwucla(nwucla.Nwucla):
+    class Nwucla(builder.Nwucla):
         """Entry point for `tfds build`."""

@@ -9,16 +9,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from mocode_jax.api.loading import Place, load
 from mocode_jax.api.outputs import Files, Outputs, Written
-from mocode_jax.data.files.arrays import read_stack
-from mocode_jax.data.files.reading import reading, tell
-from mocode_jax.data.table import Table, channel_key, listed
 from mocode_jax.errors import MocodeError
-from mocode_jax.spreadsheets import table_csv
-from mocode_jax.trained.clips import ClipModel
-from mocode_jax.trained.codes import CodeModel, Encoding
-from mocode_jax.trained.model import Model
+from mocode_jax.inference.codes import CodeModel, Encoding
+from mocode_jax.inference.loading import load
+from mocode_jax.inference.model import Model
+from mocode_jax.io.arrays import read_stack
+from mocode_jax.io.reading import reading
+from mocode_jax.io.spreadsheets import table_csv
+from mocode_jax.io.table import Table, channel_key, listed, tell
+from mocode_jax.paths import Place
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ def encode(
     `force` takes files with other units or a faulty sensor too, and `unfinished` a run that is still training.
     """
     outputs, model = Outputs(files, out), _load(workdir, unfinished)
-    if isinstance(model, ClipModel):
+    if model.config.data.clips:
         return outputs.each(lambda path: _embed_clips(model, path))
     coder, wanted = _coding(model), ["latents"] * latents + ["means"] * means
 
@@ -89,9 +89,9 @@ def _load(workdir: Place, unfinished: bool) -> Model:
 
 
 def _coding(model: Model) -> CodeModel:
-    if not isinstance(model, CodeModel):
-        raise MocodeError(f"{model.workdir.path} is not a MotionCode run, so it has no codes.")
-    return model
+    if not model.coder:
+        raise MocodeError(f"{model.workdir.path} has model.name={model.config.model.name}, which has no codes.")
+    return model.coder
 
 
 def _arrays(table: Table, encoding: Encoding, wanted: Sequence[str], outputs: Outputs) -> Iterator[tuple[str, bytes]]:
@@ -103,7 +103,7 @@ def _arrays(table: Table, encoding: Encoding, wanted: Sequence[str], outputs: Ou
 
 
 def _encodings(model: CodeModel, path: Path, rate: float | None, force: bool) -> Iterator[tuple[Table, Encoding]]:
-    preprocessing = model.summary.preprocessing
+    preprocessing = model.stats.preprocessing
     for table in model.read(path, rate):
         encoding, notes = model.encode(table, details=True, force=force), []
         if table.times is None and not table.rate:
@@ -127,7 +127,7 @@ def _encodings(model: CodeModel, path: Path, rate: float | None, force: bool) ->
 
 
 def _codes_csv(table: Table, encoding: Encoding, **more: np.ndarray) -> bytes:
-    times = table.clock(encoding.model.summary.preprocessing.row_rate)
+    times = table.clock(encoding.model.stats.preprocessing.row_rate)
     columns = {"frame": np.arange(len(table)), "time": times.round(6), "code": encoding.codes, **more}
     buffer = io.BytesIO()
     buffer.write(f"{','.join(columns)}\n".encode())
@@ -135,11 +135,9 @@ def _codes_csv(table: Table, encoding: Encoding, **more: np.ndarray) -> bytes:
     return buffer.getvalue()
 
 
-def _embed_clips(model: ClipModel, path: Path) -> Iterator[tuple[str, bytes]]:
-    layout = model.summary.layout
-    assert layout
+def _embed_clips(model: Model, path: Path) -> Iterator[tuple[str, bytes]]:
     with reading(path):
-        stack = path.suffix.lower() in (".npy", ".npz") and read_stack(path, 3 + (layout.joints > 1))
+        stack = path.suffix.lower() in (".npy", ".npz") and read_stack(path, 3 + (model.stats.clip_layout.joints > 1))
     tables = stack or model.read(path)
     features = {f"feature_{i}": column for i, column in enumerate(model.embed(tables).T)}
     yield f"{path.stem}.csv", table_csv(clip=[table.name for table in tables], **features).encode()

@@ -14,18 +14,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mocode_jax.api.loading import Overrides, Place, load
 from mocode_jax.api.training import train_settings
-from mocode_jax.configs.loading import absolute_path, read_settings, resolve
-from mocode_jax.configs.schema import OwnSection
-from mocode_jax.data.files.arrays import roughness, write_table
-from mocode_jax.data.files.columns import Hints, hints_of
-from mocode_jax.data.files.reading import given_table, read
-from mocode_jax.data.table import Table
+from mocode_jax.config import read_settings, resolve
 from mocode_jax.errors import MocodeError
-from mocode_jax.failures import naming
-from mocode_jax.trained.model import Model
-from mocode_jax.training.storage import is_remote
+from mocode_jax.inference.loading import load
+from mocode_jax.inference.model import Model
+from mocode_jax.io.arrays import roughness, write_table
+from mocode_jax.io.failures import naming
+from mocode_jax.io.hints import Hints
+from mocode_jax.io.reading import given_table, read
+from mocode_jax.io.table import Table
+from mocode_jax.paths import Place, absolute_path, is_remote
+from mocode_jax.settings.files import Overrides
 from mocode_jax.training.workdir import Workdir
 
 SHORTEST, USUAL_POINTS, MOST_POINTS = 16, 64, 1000
@@ -54,9 +54,11 @@ def fit(
     clips = resolve(settings, str(config)).data.clips
     if rate is not None and not clips:
         settings["data.rate"] = rate
-    if not isinstance(section := resolve(settings, str(config)).data, OwnSection):
+    if (section := resolve(settings, str(config)).data).name not in ("recordings", "clips"):
         raise MocodeError(f"{config} brings its own data. Give config as recordings, clips, or a file like those.")
-    hints = hints_of(section)
+    if section.is_cross_validated:
+        raise MocodeError("`fit` gives one model. To cross-validate, use `mc.train`; or give one fold as data.fold.")
+    hints = section.hints()
     directory = Workdir(workdir or tempfile.mkdtemp(prefix="mocode_"))
     if not workdir:
         weakref.finalize(directory, shutil.rmtree, directory.path, ignore_errors=True)

@@ -6,14 +6,13 @@ from pathlib import Path
 
 from etils import epath
 
-from mocode_jax.api.loading import Place
-from mocode_jax.configs.loading import absolute_path
-from mocode_jax.data.files.annotations import OUR_HEADERS, annotation_kind
-from mocode_jax.data.files.reading import find_files, tell
-from mocode_jax.data.table import listed
 from mocode_jax.errors import MocodeError
-from mocode_jax.failures import StorageError, naming
-from mocode_jax.training.storage import is_remote, location, write_whole
+from mocode_jax.io.annotations import OUR_HEADERS, annotation_kind
+from mocode_jax.io.failures import StorageError, naming
+from mocode_jax.io.reading import find_files
+from mocode_jax.io.storage import location, write_whole
+from mocode_jax.io.table import listed, tell
+from mocode_jax.paths import Place, absolute_path, is_remote
 
 Files = Place | Sequence[Place]
 Written = list[Path | epath.Path]

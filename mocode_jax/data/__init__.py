@@ -1,1 +1,1 @@
-"""Recordings: where they come from, and how they become batches."""
+"""Recordings: their preprocessing, their splits and folds, and how they become batches."""

@@ -2,15 +2,18 @@
 
 import hashlib
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 from mocode_jax.data.splits import Split
-from mocode_jax.data.table import Table, listed
 from mocode_jax.errors import MocodeError
+from mocode_jax.io.table import Table, listed
 
-PASSED_OVER = ("readme", "licen")
-"""Such a run never read a folder's files whose names begin so."""
+
+def never_read(path: Path) -> bool:
+    """For a path from the source folder."""
+    return path.name.lower().startswith(("readme", "licen")) or any(name[:2] == "__" for name in path.parent.parts)
 
 
 def identity(tables: Sequence[Table], splits: Sequence[Split], channels: Sequence[str], used: Sequence[int]) -> str:

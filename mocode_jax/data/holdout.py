@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from mocode_jax.data.splits import Split, natural_order
-from mocode_jax.data.table import Table, listed
 from mocode_jax.data.twins import families
 from mocode_jax.errors import MocodeError
+from mocode_jax.io.table import Table, listed
 
 
 def choose_split(tables: Sequence[Table], share: float, *, divisible: bool) -> Split:
@@ -15,20 +15,15 @@ def choose_split(tables: Sequence[Table], share: float, *, divisible: bool) -> S
     Where only some recordings have labels, it is from those that some are held out.
     """
     scored = [table for table in tables if table.classes] or list(tables)
-    unknown = [table.name for table in tables if "subject" not in table.attributes]
-    if 0 < len(unknown) < len(tables):
+    known = any("subject" in table.attributes for table in tables)
+    if known and (unknown := [table.name for table in tables if "subject" not in table.attributes]):
         raise MocodeError(
             f"Other recordings have a subject, but not {listed(unknown)}, so one person could be both trained on and "
             "scored. Give each its subject, in data.table or in a column."
         )
     if len(subjects := sorted({table.attributes.get("subject", "") for table in scored}, key=natural_order)) > 1:
-        held = _subjects(tables, subjects, share)
-        names = tuple(table.name for table in tables if table.attributes["subject"] in held)
-        return Split(
-            names, 0, f"all of subject{'s' * (len(held) > 1)} {listed(held)}, so that scores are of new subjects"
-        )
-
-    why = "no subjects are given" if unknown else "only one subject has labels"
+        return of_subjects(tables, _subjects(tables, subjects, share))
+    why = "only one subject has labels" if known else "no subjects are given"
     family = dict(zip(tables, families(tables).tolist(), strict=True))
     scored.sort(key=lambda table: (sorted(table.classes), natural_order(table.name)))
     distinct = list(dict.fromkeys(family[table] for table in scored))
@@ -42,6 +37,11 @@ def choose_split(tables: Sequence[Table], share: float, *, divisible: bool) -> S
             names, share, f"the last {share:.0%} of each recording, as {why} and whole ones are too few to spare"
         )
     return Split(tuple(table.name for table in tables if family[table] in chosen), 0, f"whole recordings, as {why}")
+
+
+def of_subjects(tables: Sequence[Table], held: Sequence[object]) -> Split:
+    reason = f"all of subject{'s' * (len(held) > 1)} {listed(held)}, so that scores are of new subjects"
+    return Split.where(tables, "subject", held, reason)
 
 
 def _subjects(tables: Sequence[Table], subjects: Sequence[str], share: float) -> list[str]:

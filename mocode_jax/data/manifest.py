@@ -11,8 +11,8 @@ import msgspec
 import numpy as np
 
 from mocode_jax.data.splits import Split
-from mocode_jax.data.table import Table, listed
 from mocode_jax.errors import MocodeError
+from mocode_jax.io.table import Table, listed
 
 log = logging.getLogger(__name__)
 

@@ -1,20 +1,16 @@
 """The types that every source of data yields."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Bool, Float, Int
 
-if TYPE_CHECKING:
-    from mocode_jax.data.summary import Preparation
+from mocode_jax.io.table import UNLABELLED, Table
 
-UNLABELLED = -1
 KINECT_TORSO = (0, 1, 12, 16)
-Purpose = Literal["train", "score", "group"]
-"""Why data is loaded: to train or resume; to probe and report; or to fit groups to just what was trained on."""
 
 
 class Layout(NamedTuple):
@@ -33,7 +29,7 @@ class Layout(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """One stretch of motion, in its own units."""
+    """One sequence of frames, in its own units."""
 
     name: str
     values: Float[np.ndarray, "time channels"]
@@ -87,43 +83,23 @@ class Recording:
         labels = self.by_row(self.frame_labels)
         return labels if self.row_labels is None else np.where(self.by_row(self.valid), self.row_labels, UNLABELLED)
 
+    def table(self) -> Table:
+        """With NaN in missing frames."""
+        whole = {} if self.label == UNLABELLED else {"label": self.label}
+        values = np.where(self.valid[:, None], self.values, np.nan)
+        return Table(self.name, values, self.channels, None, self.rate, self.labels, {**self.attributes, **whole})
+
     def labelled(self, rows: Int[np.ndarray, " rows"]) -> "Recording":
         return replace(self, labels=self.by_frame(rows), row_labels=None if self.frame_of_row is None else rows)
 
 
-@dataclass(frozen=True)
-class Dataset:
-    """Recordings to learn from, and others to score on."""
-
-    train: Sequence[Recording]
-    held_out: Sequence[Recording]
-    classes: tuple[str, ...] = ()
-    published: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
-    """Scores from the literature, by method."""
-    caveat: str = ""
-    """What a reader must know before comparing with `published`."""
-    identity: str = ""
-    """Stands for the training recordings where their values are computed, and so round differently by machine."""
-    draw: Callable[[PRNGKeyArray], Float[Array, "frames channels"]] | None = None
-    """Makes a fresh example on the device. Steps then use it, and `train` serves to fit probes."""
-    recording_classes: tuple[str, ...] = ()
-    """The classes of whole recordings, such as skill, where frames have classes of their own."""
-    pooled: bool = True
-    """Whether frames are scored all together, not recording by recording."""
-    preparation: "Preparation | None" = None
-    check: Callable[[], None] | None = None
-    """Refuses held-out recordings with a fault, such as other units."""
-    basis: str = ""
-    """A hash of the labels, subjects and held-out recordings: all that scores depend on, besides the model."""
-
-
 def clip_recording(
-    name: str, values: Float[np.ndarray, "time channels"], layout: Layout, rate: float, label: int, **attributes: int
+    name: str, values: Float[np.ndarray, "time channels"], layout: Layout, rate: float, label: int, **attributes: Any
 ) -> Recording:
     valid = np.ones(len(values), bool)
-    return Recording(name, values, valid, _coordinates(layout), rate, attributes=attributes, label=label, layout=layout)
+    return Recording(name, values, valid, coordinates(layout), rate, attributes=attributes, label=label, layout=layout)
 
 
 @cache
-def _coordinates(layout: Layout) -> tuple[str, ...]:
+def coordinates(layout: Layout) -> tuple[str, ...]:
     return tuple(f"body{body}_joint{joint}_{'xyz'[axis]}" for body, joint, axis in np.ndindex(layout[:3]))

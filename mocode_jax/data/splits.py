@@ -9,21 +9,12 @@ import msgspec
 import numpy as np
 from jaxtyping import Int
 
-from mocode_jax.data.recording import UNLABELLED, Recording
-from mocode_jax.data.table import Table, listed
+from mocode_jax.data.recording import Recording
+from mocode_jax.io.table import UNLABELLED, Table, listed
 
-GROUPS_WITHOUT_SUBJECTS = 16
+STAND_IN_SUBJECTS = 16
 TUNING_SHARE = 2 / 7
 """The share of the training subjects, the first by number, that is held out for tuning."""
-
-
-def split_subjects(
-    recordings: Sequence[Recording], split: str, test: Collection[int], validation: Collection[int]
-) -> tuple[list[Recording], list[Recording]]:
-    """Training and held-out recordings. The validation split leaves the test subjects out of both."""
-    held = test if split == "test" else validation
-    train = [r for r in recordings if r.attributes["subject"] not in {*test, *held}]
-    return train, [r for r in recordings if r.attributes["subject"] in held]
 
 
 def with_few_labels(recordings: Sequence[Recording], share: float) -> list[Recording]:
@@ -53,11 +44,11 @@ def _have_subjects(recordings: Sequence[Recording]) -> bool:
     return all("subject" in recording.attributes for recording in recordings)
 
 
-def group_indices(recordings: Sequence[Recording]) -> Int[np.ndarray, " recordings"]:
-    """Each recording's subject, or a random group if subjects are unknown."""
+def subjects_or_stand_ins(recordings: Sequence[Recording]) -> Int[np.ndarray, " recordings"]:
+    """Each recording's subject, or a random one if subjects are unknown."""
     if _have_subjects(recordings):
         return subject_indices(recordings)
-    return np.random.default_rng(0).permutation(len(recordings)) % GROUPS_WITHOUT_SUBJECTS
+    return np.random.default_rng(0).permutation(len(recordings)) % STAND_IN_SUBJECTS
 
 
 class Split(msgspec.Struct, frozen=True):
@@ -67,6 +58,11 @@ class Split(msgspec.Struct, frozen=True):
     tail: float = 0.0
     reason: str = ""
     """What they are and why, for the user."""
+
+    @classmethod
+    def where(cls, tables: Sequence[Table], attribute: str, values: Collection[object], reason: str = "") -> "Split":
+        """The tables whose `attribute` is one of `values`."""
+        return cls(tuple(table.name for table in tables if table.attributes[attribute] in values), 0, reason)
 
     def __str__(self) -> str:
         what = self.reason or ("the ends of recordings" if self.tail else "whole recordings")
@@ -83,6 +79,6 @@ class Split(msgspec.Struct, frozen=True):
         ]
 
 
-def natural_order(name: str) -> list[str | int]:
+def natural_order(name: object) -> list[str | int]:
     """Puts "s2" before "s10"."""
-    return [int(part) if i % 2 else part.casefold() for i, part in enumerate(re.split(r"(\d+)", name))]
+    return [int(part) if i % 2 else part.casefold() for i, part in enumerate(re.split(r"(\d+)", str(name)))]

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Int
 from scipy.cluster.hierarchy import DisjointSet
 
-from mocode_jax.data.table import Table, listed, word_key
+from mocode_jax.io.table import Table, listed, word_key
 
 log = logging.getLogger(__name__)
 

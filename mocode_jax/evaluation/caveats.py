@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from mocode_jax.data.recording import UNLABELLED, Dataset, Recording
-from mocode_jax.data.table import listed
+from mocode_jax.data.dataset import Dataset
+from mocode_jax.data.recording import Recording
+from mocode_jax.io.table import UNLABELLED, listed
 
 
 def split_caveats(dataset: Dataset) -> list[str]:

@@ -1,49 +1,38 @@
 """Probes that give each clip one label from its frozen features."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from mocode_jax.data.recording import UNLABELLED, Dataset, Recording
-from mocode_jax.errors import MocodeError
+from mocode_jax.data.dataset import Dataset
+from mocode_jax.data.recording import Recording
 from mocode_jax.evaluation.logistic import LogisticRegression
-from mocode_jax.evaluation.results import NO_LABELS, Evaluation, Row
-from mocode_jax.evaluation.scores import classification_scores
-from mocode_jax.spreadsheets import table_csv
+from mocode_jax.evaluation.predictions import CLIPS, Predictions
+from mocode_jax.inference.model import Features
+from mocode_jax.io.table import UNLABELLED
 
 ROWS_PER_PRODUCT = 1024
 
 
-def probe_clips(candidates: Mapping[str, Callable[[Sequence[Recording]], np.ndarray]], dataset: Dataset) -> Evaluation:
-    """Score each kind of features. Nothing is tuned. The predictions are the first kind's, by the linear probe."""
+def probe_clips(candidates: Mapping[str, Features], dataset: Dataset) -> Predictions | None:
+    """Each kind of features' labels for the held-out clips. Nothing is tuned."""
     known, train_digests = zip(*((r.label, _digest(r)) for r in dataset.train), strict=True)
     names, truth, digests = map(np.array, zip(*((r.name, r.label, _digest(r)) for r in dataset.held_out), strict=True))
     fitted, scored = np.array(known) != UNLABELLED, truth != UNLABELLED
     if not fitted.any() or not scored.any():
-        raise MocodeError(NO_LABELS)
-    labels, truths, fresh = np.array(known)[fitted], truth[scored], ~np.isin(digests[scored], train_digests)
-
-    def score(predictions: Int[np.ndarray, " clips"]) -> dict[str, float]:
-        scores = classification_scores(truths, predictions)
-        if fresh.any() and not fresh.all():
-            scores["without_copies"] = classification_scores(truths[fresh], predictions[fresh])["accuracy"]
-        return scores
-
-    rows, answers = {}, []
+        return None
+    labels, outputs = np.array(known)[fitted], {}
     for name, features in candidates.items():
         train, test = (
             np.nan_to_num(features(x).reshape(len(x), -1), copy=False) for x in (dataset.train, dataset.held_out)
         )
         if not (fitted.all() and scored.all()):
             train, test = train[fitted], test[scored]
-        answers.append(linear_probe(train, labels, test))
-        rows[name] = Row({"linear": score(answers[-1]), "1-NN": score(nearest_neighbour(train, labels, test))}, {})
-    classes = np.array(dataset.classes)
-    table = table_csv(recording=names[scored], label=classes[truths], prediction=classes[answers[0]])
-    counts = {"clips": len(truths), **({"copies of training clips": int(np.sum(~fresh))} if not fresh.all() else {})}
-    return Evaluation(rows, counts, {"clips": table})
+        outputs[name] = {"linear": linear_probe(train, labels, test), "1-NN": nearest_neighbour(train, labels, test)}
+    ones, copies = np.ones(scored.sum(), int), np.isin(digests[scored], train_digests)
+    return Predictions(CLIPS, dataset.classes, names[scored].tolist(), ones, truth[scored], outputs, {}, copies)
 
 
 def linear_probe(

@@ -8,8 +8,8 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, Scalar
 
+from mocode_jax.ops.matmul import matmul
 from mocode_jax.ops.precision import full_precision
-from mocode_jax.ops.products import matmul
 
 CURVATURE = 0.02
 """A typical p(1 − p). It shapes the preconditioner, and so the path to the optimum but not the optimum."""

@@ -5,28 +5,30 @@ from collections.abc import Mapping
 import numpy as np
 from jaxtyping import Float
 
-from mocode_jax.data.recording import UNLABELLED, Dataset, Recording
-from mocode_jax.evaluation.answers import WHOLE, Answers
+from mocode_jax.data.dataset import Dataset
+from mocode_jax.data.recording import Recording
 from mocode_jax.evaluation.clip_probe import linear_probe
-from mocode_jax.evaluation.frame_probe import Features
+from mocode_jax.evaluation.predictions import WHOLE, Predictions
+from mocode_jax.inference.model import Features
+from mocode_jax.io.table import UNLABELLED
 
 
-def probe_recordings(candidates: Mapping[str, Features], dataset: Dataset) -> Answers | None:
+def probe_recordings(candidates: Mapping[str, Features], dataset: Dataset) -> Predictions | None:
     """Beside them, a baseline that learns nothing. Where it does well, the split gives the answer away."""
     train, scored = ([r for r in part if r.label != UNLABELLED] for part in (dataset.train, dataset.held_out))
     if not train or not scored:
         return None
-    labels, answers = np.array([recording.label for recording in train]), {}
+    labels, predicted = np.array([recording.label for recording in train]), {}
     for name, features in candidates.items():
         known, unknown = (np.stack([features(r)[r.valid].mean(0) for r in part]) for part in (train, scored))
-        answers[name] = linear_probe(known, labels, unknown)
+        predicted[name] = linear_probe(known, labels, unknown)
     known, unknown = (np.stack([_moments(recording) for recording in part]) for part in (train, scored))
     means, deviations = np.hsplit(known, 2)
     spread = np.tile(np.sqrt(means.var(0) + np.square(deviations).mean(0)), 2)  # each channel's, over all frames
     scale = np.where(spread > 0, spread, np.inf)
-    answers["nearest neighbour"] = labels[[np.square((known - x) / scale).sum(1).argmin() for x in unknown]]
-    predictions = {name: {WHOLE: list(x[:, None])} for name, x in answers.items()}
-    return Answers(scored, [np.array([recording.label]) for recording in scored], predictions, {})
+    predicted["nearest neighbour"] = labels[[np.square((known - x) / scale).sum(1).argmin() for x in unknown]]
+    outputs, truth = {name: {WHOLE: x} for name, x in predicted.items()}, np.array([r.label for r in scored])
+    return Predictions(WHOLE, dataset.recording_classes, [r.name for r in scored], np.ones_like(truth), truth, outputs)
 
 
 def _moments(recording: Recording) -> Float[np.ndarray, " 2*channels"]:

@@ -1,7 +1,7 @@
 """A probe's results, and their forms on screen and on disk."""
 
 import textwrap
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -22,13 +22,6 @@ class Row(msgspec.Struct, frozen=True):
     """What tuning on the training subjects chose."""
 
 
-class Evaluation(NamedTuple):
-    rows: dict[str, Row]
-    counts: dict[str, int]
-    predictions: dict[str, str]
-    """CSV text by file stem."""
-
-
 class Results(msgspec.Struct, frozen=True):
     step: int
     split: str
@@ -47,6 +40,10 @@ class Results(msgspec.Struct, frozen=True):
     """Of those files."""
     basis: str = ""
     """The dataset's, when it was scored."""
+    archive: int = 0
+    """The checksum of `predictions.npz`."""
+    schemes: "dict[str, Results]" = {}
+    """Under cross-validation: each scheme, pooled over its folds. The other fields are then the first scheme's."""
 
     def sections(self) -> tuple[dict[str, str], dict[str, dict[str, Scores]]]:
         """The table: the heading of each column, and each row's scores under the title of their output."""
@@ -64,6 +61,8 @@ class Results(msgspec.Struct, frozen=True):
         return f"Step {self.step:,}, {self.split} split: {counts}"
 
     def __str__(self) -> str:
+        if self.schemes:
+            return "\n\n".join(f"Leaving out {scheme} in turn\n{results}" for scheme, results in self.schemes.items())
         headings, sections = self.sections()
         width = max(len(name) for rows in sections.values() for name in rows) + 2
         lines = [self.title, "", " " * (width + 2) + "".join(f"{heading:>10}" for heading in headings.values())]
@@ -74,15 +73,3 @@ class Results(msgspec.Struct, frozen=True):
                 lines.append(f"  {name:{width}}{''.join(cells)}".rstrip())
         usage = ", ".join(f"{name.replace('_', ' ')} {round(value, 1)}" for name, value in self.usage.items())
         return "\n".join([*lines, "", *textwrap.wrap(usage.capitalize(), 90), *textwrap.wrap(self.caveat, 90)])
-
-
-class CrossValidation(msgspec.Struct, frozen=True):
-    """The results of each scheme, pooled over its folds."""
-
-    schemes: dict[str, Results]
-    predictions: list[str]
-    """The stems of the files in `predictions/`, which are the first scheme's."""
-    checksums: dict[str, int] = {}
-
-    def __str__(self) -> str:
-        return "\n\n".join(f"Leaving out {scheme} in turn\n{results}" for scheme, results in self.schemes.items())

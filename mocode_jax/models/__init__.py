@@ -1,1 +1,1 @@
-"""Linen modules, and the methods that train them."""
+"""One module or folder for each model, with its config and its loss. `base.py` says what a model gives."""

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from mocode_jax.ops.products import matmul, transposed
+from mocode_jax.ops.matmul import matmul, times_tangent, written_out
 
 
 @overload
@@ -107,7 +107,7 @@ def _band(
     return band + rows.reshape(windows, block * (span + 1))[:, : block * span].reshape(band.shape)
 
 
-@jax.custom_vjp
+@jax.custom_jvp
 def _attend_block(
     q: Float[Array, "block dim"],
     k: Float[Array, "span dim"],
@@ -119,21 +119,13 @@ def _attend_block(
     return weights.astype(v.dtype) @ v, weights
 
 
-def _block_forward(q: Array, k: Array, v: Array, bias: Array) -> tuple[tuple[Array, Array], tuple[Array, ...]]:
-    out, weights = _attend_block(q, k, v, bias)
-    return (out, weights), (q, k, v, weights)
-
-
-def _block_backward(saved: tuple[Array, ...], gradients: tuple[Array, Array]) -> tuple[Array, ...]:
-    (q, k, v, weights), (to_out, to_weights) = saved, gradients
-    to_weights += jnp.matmul(to_out, v.T, preferred_element_type=jnp.float32)
-    to_bias = weights * (to_weights - (weights * to_weights).sum(-1, keepdims=True))
-    to_logits = to_bias.astype(q.dtype)
-    to_q, to_k = to_logits @ k, transposed(to_logits) @ q
-    return to_q.astype(q.dtype), to_k.astype(k.dtype), transposed(weights.astype(v.dtype)) @ to_out, to_bias
-
-
-_attend_block.defvjp(_block_forward, _block_backward)
+@_attend_block.defjvp
+def _attend_block_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Any, Any]:
+    (q, k, v, _), (dq, dk, dv, dbias), (out, weights) = primals, tangents, _attend_block(*primals)
+    dlogits = (dq @ k.T + written_out(dk @ q.T).T).astype(jnp.float32) + dbias
+    dweights = weights * (dlogits - (weights * dlogits).sum(-1, keepdims=True))
+    dout = dweights.astype(v.dtype) @ v + times_tangent(weights.astype(v.dtype), dv)
+    return (out, weights), (dout, dweights)
 
 
 def sinusoids(length: int, width: int) -> Float[np.ndarray, "length width"]:

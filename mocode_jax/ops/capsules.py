@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from mocode_jax.ops.products import matmul
+from mocode_jax.ops.matmul import matmul
 
 
 class Pose(NamedTuple):

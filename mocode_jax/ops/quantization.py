@@ -64,9 +64,9 @@ def nearest_codes(
     return jnp.where(nearest, index, len(codebook) - 1).min(-1).astype(jnp.int32)
 
 
-@jax.custom_vjp
+@jax.custom_jvp
 def straight_through(latents: Float[Array, "*shape"], vectors: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """`vectors` on the way forward, the identity on `latents` on the way back.
+    """The value of `vectors`, with the derivative of `latents`.
 
     The usual `z + stop_gradient(q − z)` rounds, so two frames with one code would differ a little,
     and the absolute value in Eq. 8 would turn that noise into a full-sized gradient.
@@ -74,4 +74,4 @@ def straight_through(latents: Float[Array, "*shape"], vectors: Float[Array, "*sh
     return vectors
 
 
-straight_through.defvjp(lambda latents, vectors: (vectors, None), lambda _, gradient: (gradient, None))
+straight_through.defjvps(lambda tangent, *_: tangent, None)

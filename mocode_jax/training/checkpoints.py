@@ -16,9 +16,11 @@ from etils import epath
 from orbax.checkpoint import v1 as ocp
 
 from mocode_jax.errors import MocodeError
-from mocode_jax.failures import StorageError, naming
-from mocode_jax.models.method import Variables
+from mocode_jax.io.failures import StorageError, naming
+from mocode_jax.models.base import Variables
+from mocode_jax.training.migrations import FORMAT, RENAMED, renamed
 from mocode_jax.training.step import State
+from mocode_jax.training.workdir import Workdir
 
 log = logging.getLogger(__name__)
 
@@ -34,24 +36,24 @@ class Checkpoints:
     def save(self, state: State) -> None:
         """Write `state`, which must be on the host, in the background. An older one goes only once it is whole."""
         parts = {"variables": state.variables._asdict(), "optimizer": state.optimizer}
-        checksums = {name: checksum_of(part) for name, part in parts.items()}
+        facts = {"format": FORMAT} | {name: checksum_of(part) for name, part in parts.items()}
         _silence_abandoned_writes()
         with naming(self._writing, "written"):
             self._checkpointer.wait()
         self._writing = self._checkpointer.directory / str(int(state.step))
         with naming(self._writing, "written"):
-            self._checkpointer.save_checkpointables_async(int(state.step), parts, force=True, custom_metadata=checksums)
+            self._checkpointer.save_checkpointables_async(int(state.step), parts, force=True, custom_metadata=facts)
 
     def close(self) -> None:
         with naming(self._writing, "written"):
             self._checkpointer.close()
 
     def restore(self, first: State) -> State:
-        """The newest sound state, or `first` if none was ever saved. Damaged newer ones are moved aside."""
+        """The newest undamaged state, or `first` if none was ever saved. Damaged newer ones are moved aside."""
         like = jax.tree.map(lambda x: np.empty(x.shape, x.dtype), first)
         if not (found := self._newest({"variables": like.variables._asdict(), "optimizer": like.optimizer})):
             return first
-        step, parts = found
+        step, parts, _ = found
         directory = self._checkpointer.directory
         if damaged := [checkpoint.step for checkpoint in self._checkpointer.checkpoints if checkpoint.step > step]:
             for newer in damaged:
@@ -59,19 +61,22 @@ class Checkpoints:
             self._checkpointer.reload()
         return State(np.int32(step), Variables(**parts["variables"]), parts["optimizer"])  # type: ignore[arg-type]
 
-    def variables(self) -> tuple[int, Variables] | None:
+    def variables(self) -> tuple[int, Variables, int] | None:
+        """With their step, and their checksum as they are stored."""
         found = self._newest({"variables": None})
-        return found and (found[0], Variables(**found[1]["variables"]))
+        return found and (found[0], Variables(**found[1]["variables"]), found[2])
 
-    def _newest(self, parts: dict[str, Any]) -> tuple[int, dict[str, Any]] | None:
+    def _newest(self, parts: dict[str, Any]) -> tuple[int, dict[str, Any], int] | None:
         steps = sorted((checkpoint.step for checkpoint in self._checkpointer.checkpoints), reverse=True)
         for step in steps:
             try:
-                loaded = self._checkpointer.load_checkpointables(step, parts)
-                checksums = self._checkpointer.checkpointables_metadata(step).custom_metadata or {}
-                if any(checksums.get(name) not in (None, checksum_of(part)) for name, part in loaded.items()):
+                facts = self._checkpointer.checkpointables_metadata(step).custom_metadata or {}
+                names = {} if "format" in facts else RENAMED
+                loaded = self._checkpointer.load_checkpointables(step, renamed(parts, {v: k for k, v in names.items()}))
+                checksums = {name: checksum_of(part) for name, part in loaded.items()}
+                if any(facts.get(name) not in (None, checksum) for name, checksum in checksums.items()):
                     raise ValueError("its content has changed")
-                return step, loaded
+                return step, renamed(loaded, names), checksums["variables"]
             except (MemoryError, StorageError):  # a bucket that does not answer says nothing about the checkpoint
                 raise
             except Exception as error:  # Orbax and TensorStore raise many types, the bare one included
@@ -120,6 +125,13 @@ def open_checkpoints(directory: epath.Path, *, writing: bool = False) -> Iterato
             checkpoints.close()
         raise
     checkpoints.close()
+
+
+def newest_variables(workdir: Workdir) -> tuple[int, Variables, int]:
+    with open_checkpoints(workdir.checkpoints) as checkpoints:
+        if not (found := checkpoints.variables()):
+            raise MocodeError(f"{workdir.path} has no checkpoint yet. Run its training command again.")
+    return found
 
 
 @cache

@@ -1,24 +1,52 @@
-"""The data of a run, loaded the same way every time."""
+"""The data of a run, loaded the same way every time; and the settings that it decides."""
 
-from mocode_jax.configs.schema import Config, JigsawsConfig
-from mocode_jax.data.catalog import load_dataset
-from mocode_jax.data.recording import Dataset, Purpose
-from mocode_jax.data.summary import Summary, summarize, with_checks
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from mocode_jax.config import Config, resolve
+from mocode_jax.data.dataset import Dataset, Purpose
+from mocode_jax.data.stats import DatasetStats, dataset_stats, with_checks
+from mocode_jax.datasets.loading import fold_names, load_dataset
+from mocode_jax.errors import MocodeError
+from mocode_jax.training.fine_tuning import inherited_preparation
 from mocode_jax.training.workdir import Workdir
 
+log = logging.getLogger(__name__)
 
-def open_data(config: Config, workdir: Workdir, purpose: Purpose = "train") -> tuple[Dataset, Summary]:
-    """A run that has begun keeps the preprocessing and normalisation that it began with."""
+
+def open_data(config: Config, workdir: Workdir, purpose: Purpose = "train") -> tuple[Dataset, DatasetStats]:
+    """A run keeps the preprocessing and normalisation that it began with, or those of the run that it starts from."""
     trained = workdir.trained_on()
-    dataset = load_dataset(config, trained.preparation if trained else None, purpose)
-    if isinstance(config.data, JigsawsConfig) and config.data.inputs == "video":
-        from mocode_jax.video.features import with_video
+    fitted = trained.preparation if trained else None
+    parent = Workdir(config.train.init).stats() if config.train.init and not trained else None
+    inherited = inherited_preparation(parent, config) if parent else None
+    dataset = load_dataset(config.data, config.train.frames, fitted, purpose, inherited)
+    if job := config.data.pretraining(config.train):
+        dataset = job.features(workdir.path / job.name, dataset)
+    stats = dataset_stats(dataset, config.model.supervision)
+    workdir.check_data(stats)
+    return dataset, trained or with_checks(replace(stats, inputs=parent.inputs) if parent else stats, dataset.train)
 
-        dataset = with_video(dataset, config, workdir)
-    summary = summarize(dataset, config.model.supervision)
-    workdir.check_data(summary)
-    return dataset, trained or with_checks(summary, dataset.train)
+
+def resolve_auto(
+    settings: Mapping[str, Any], origin: str, dataset: Dataset, stats: DatasetStats, devices: int = 1
+) -> Config:
+    """The config, now that the data is known."""
+    size = stats.size(len(dataset.train), devices)
+    train = (config := resolve(settings, origin, size)).train
+    if size.clips and size.clips < train.batch and not dataset.draw:
+        raise MocodeError(f"train.batch={train.batch} is more than the {size.clips} training clips.")
+    if train.frames < (field := config.model.build(stats, train).receptive_field or 0):
+        log.warning("train.frames=%d is less than the model's receptive field of %d frames", train.frames, field)
+    return config
 
 
-def data_of_run(config: Config, workdir: Workdir, purpose: Purpose = "score") -> Dataset:
-    return open_data(config, workdir, purpose)[0]
+def fold_directories(config: Config, workdir: Workdir) -> dict[str, list[Workdir]]:
+    """By scheme. Once a fold has begun, recordings that came later make no new ones."""
+    begun = (Workdir(fold).trained_on() for fold in (sorted(workdir.folds.iterdir()) if workdir.folds.exists() else ()))
+    fitted = next((stats.preparation for stats in begun if stats), None)
+    schemes = fold_names(config.data, config.train.frames, fitted)
+    return {scheme: [Workdir(workdir.folds / name) for name in names] for scheme, names in schemes.items()}

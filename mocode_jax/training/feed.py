@@ -7,11 +7,11 @@ from itertools import count, repeat
 
 from mocode_jax.batch import Batch
 from mocode_jax.training.devices import Devices
-from mocode_jax.training.experiment import Trainable
+from mocode_jax.training.experiment import Experiment
 
 
 def feed(
-    experiment: Trainable, devices: Devices, seeds: Sequence[int], starts: Sequence[int]
+    experiment: Experiment, devices: Devices, seeds: Sequence[int], starts: Sequence[int]
 ) -> Generator[Batch, None, None]:
     """The batches of the steps after each trial's start, sharded. A thread makes the next one meanwhile."""
 

@@ -12,11 +12,11 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from mocode_jax.configs.loading import PATH_KEYS, flatten
-from mocode_jax.configs.schema import Config
-from mocode_jax.data.summary import Summary
+from mocode_jax.config import Config
+from mocode_jax.data.stats import DatasetStats
 from mocode_jax.errors import MocodeError
 from mocode_jax.process import drop_default_cache
+from mocode_jax.settings.fields import Role
 from mocode_jax.training.rendezvous import Rendezvous
 
 HEARTBEAT_SECONDS = 60
@@ -83,9 +83,9 @@ def from_writer(tree: Any) -> Any:
     return jax.tree.unflatten(structure, arrays)
 
 
-def check_agreement(config: Config, summary: Summary) -> None:
+def check_agreement(config: Config, stats: DatasetStats) -> None:
     """Refuse a job whose processes were given different settings or data."""
-    job = summary.digest, [item for item in flatten(config).items() if item[0] not in PATH_KEYS]
+    job = stats.digest, config.select(without=Role.PATH), bool(config.train.init)
     digests = _rendezvous.gather(hashlib.sha256(repr(job).encode()).hexdigest())
     if others := [process for process, digest in enumerate(digests) if digest != digests[0]]:
         raise MocodeError(f"Process {others[0]} has other settings or data than process 0. Give all the same.")

@@ -1,4 +1,4 @@
-"""A run's figures, in `metrics.jsonl` and for TensorBoard."""
+"""A run's metrics, in `metrics.jsonl` and for TensorBoard."""
 
 import json
 import logging
@@ -9,10 +9,11 @@ from contextlib import contextmanager
 
 from etils import epath
 
-from mocode_jax.configs.schema import TrainConfig
-from mocode_jax.failures import StorageError
+from mocode_jax.io.failures import StorageError
+from mocode_jax.io.storage import append, write_whole
+from mocode_jax.paths import is_remote
+from mocode_jax.settings.sections import TrainConfig
 from mocode_jax.training.events import event_file_name, scalar_event, start_events
-from mocode_jax.training.storage import append, is_remote, write_whole
 from mocode_jax.training.workdir import Workdir
 
 log = logging.getLogger(__name__)

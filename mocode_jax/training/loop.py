@@ -4,7 +4,7 @@ import logging
 import math
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
 
@@ -12,14 +12,15 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from mocode_jax.configs.numbers import numbers_of
-from mocode_jax.configs.schema import Config
+from mocode_jax.config import Config
 from mocode_jax.errors import Stopped
+from mocode_jax.models.base import Variables
 from mocode_jax.training import hosts
 from mocode_jax.training.checkpoints import Checkpoints, open_checkpoints
 from mocode_jax.training.devices import Devices, Report
-from mocode_jax.training.experiment import Trainable
+from mocode_jax.training.experiment import Experiment
 from mocode_jax.training.feed import feed
+from mocode_jax.training.hparams import hparams_of
 from mocode_jax.training.logs import Logs, open_logs
 from mocode_jax.training.step import State
 from mocode_jax.training.workdir import Workdir
@@ -30,19 +31,23 @@ log = logging.getLogger(__name__)
 class Trial(NamedTuple):
     config: Config
     workdir: Workdir
+    warm_start: Callable[[Variables], Variables] | None = None
+    """Replaces the random first weights."""
 
 
 class Progress:
     """One trial's place in its run. Only on the writing host does it have logs and checkpoints."""
 
-    def __init__(self, trial: Trial, experiment: Trainable, files: ExitStack) -> None:
+    def __init__(self, trial: Trial, experiment: Experiment, files: ExitStack) -> None:
         self.config, self.failure = trial.config, ""
         self._checkpoints: Checkpoints | None = None
         self._logs: Logs | None = None
-        state = jax.device_get(experiment.start(trial.config.seed))
+        state = jax.device_get(experiment.init(trial.config.seed))
         if hosts.is_writer():
             self._checkpoints = files.enter_context(open_checkpoints(trial.workdir.checkpoints, writing=True))
             state = self._checkpoints.restore(state)
+            if trial.warm_start and not state.step:
+                state = state._replace(variables=trial.warm_start(state.variables))
             self._logs = files.enter_context(open_logs(trial.workdir, trial.config.train, int(state.step)))
         self.first: State | None = hosts.from_writer(state)
         self.start = self.step = self.saved = int(self.first.step)
@@ -74,7 +79,7 @@ class Progress:
             self._checkpoints.save(state)
 
 
-def run(experiment: Trainable, trials: Sequence[Trial], devices: Devices) -> list[str]:
+def run(experiment: Experiment, trials: Sequence[Trial], devices: Devices) -> list[str]:
     """Train each trial from its newest checkpoint to the last step. Returns why each diverged, or "".
 
     On SIGTERM every trial is saved, and `Stopped` is raised.
@@ -97,10 +102,10 @@ def run(experiment: Trainable, trials: Sequence[Trial], devices: Devices) -> lis
 
 
 def _train(
-    experiment: Trainable, runs: Sequence[Progress], devices: Devices, asked_to_stop: threading.Event, bar: tqdm
+    experiment: Experiment, runs: Sequence[Progress], devices: Devices, asked_to_stop: threading.Event, bar: tqdm
 ) -> None:
     state, update = devices.place([run.first for run in runs]), devices.parallelize(experiment.step)
-    numbers = devices.place([numbers_of(run.config) for run in runs])
+    hparams = devices.place([hparams_of(run.config) for run in runs])
     flags = devices.place([False]), devices.place([True])
     for run in runs:
         run.first = None
@@ -119,7 +124,7 @@ def _train(
 
     with closing(feed(experiment, devices, [run.config.seed for run in runs], [run.start for run in runs])) as batches:
         for turn, batch in enumerate(batches, start=1):
-            state, report = update(state, batch, numbers, flags[asked_to_stop.is_set()])
+            state, report = update(state, batch, hparams, flags[asked_to_stop.is_set()])
             unread.append(report)
             if len(unread) > 1:  # reports are read a step late, so that the devices always have work
                 read()

@@ -8,9 +8,10 @@ import optax
 from jaxtyping import Array, Int, PRNGKeyArray, Scalar
 
 from mocode_jax.batch import Batch
-from mocode_jax.configs.schema import TrainConfig
-from mocode_jax.models.axis import ALONE, Axis
-from mocode_jax.models.method import Method, Metrics, Tree, Variables
+from mocode_jax.models.base import Method, Metrics, Tree, Variables
+from mocode_jax.ops.collectives import ALONE, Axis
+from mocode_jax.settings.sections import TrainConfig
+from mocode_jax.training.optimizers import make_optimizer
 
 
 class State(NamedTuple):
@@ -19,20 +20,6 @@ class State(NamedTuple):
     step: Int[Array, ""]
     variables: Variables
     optimizer: optax.OptState
-
-
-def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
-    """Adam, with a linear warm-up and then a cosine decay, a tenfold drop half way, or neither."""
-    peak, warmup = config.learning_rate, int(config.warmup * config.steps)
-    rest = config.steps - warmup
-    decay = {
-        "cosine": optax.cosine_decay_schedule(peak, rest),
-        "drop": optax.piecewise_constant_schedule(peak, {rest // 2: 0.1}),
-        "constant": optax.constant_schedule(peak),
-    }[config.schedule]
-    schedule = optax.join_schedules([lambda step: peak * (step + 1) / (warmup + 1), decay], [warmup])
-    limit = jnp.where(config.clip > 0, config.clip, jnp.inf)
-    return optax.chain(optax.clip_by_global_norm(limit), optax.adam(schedule))
 
 
 def first_state(variables: Variables, config: TrainConfig) -> State:
@@ -48,16 +35,16 @@ def train_step(
     axis: Axis = ALONE,
 ) -> tuple[State, Metrics]:
     """One update. `state` is the same on every device before and after; `batch` is this device's share."""
-    loss_key, maintain_key = jax.random.split(jax.random.fold_in(key, state.step))
+    loss_key, update_key = jax.random.split(jax.random.fold_in(key, state.step))
     params, statistics = state.variables
 
     def objective(params: Tree) -> tuple[Scalar, tuple[Metrics, Any]]:
         return method.loss(Variables(params, statistics), batch, loss_key, axis)
 
-    (loss, (metrics, seen)), gradients = jax.value_and_grad(objective, has_aux=True)(params)
+    (loss, (metrics, aux)), gradients = jax.value_and_grad(objective, has_aux=True)(params)
     gradients, metrics = axis.mean((gradients, {"loss": loss, **metrics}))
     updates, optimizer_state = optimizer.update(gradients, state.optimizer, params)
     variables = Variables(optax.apply_updates(params, updates), statistics)
-    variables, more = method.maintain(variables, seen, batch, maintain_key, axis)
+    variables, more = method.post_update(variables, aux, batch, update_key, axis)
     metrics = {**metrics, **more, "gradient_norm": optax.tree.norm(gradients)}
     return State(state.step + 1, variables, optimizer_state), metrics

@@ -14,8 +14,8 @@ from mocode_jax.data.preprocessing.glitches import plausible_range
 from mocode_jax.data.preprocessing.parts import Rows
 from mocode_jax.data.preprocessing.preprocessor import Preprocessing
 from mocode_jax.data.recording import Recording
-from mocode_jax.data.table import Table, listed
 from mocode_jax.errors import MocodeError
+from mocode_jax.io.table import Table, listed
 
 SAMPLE_ROWS, FOLDS = 2000, 4
 OUTSIDE, WIDER = 0.35, 15.0
@@ -71,8 +71,9 @@ def check_training(tables: Sequence[Table], recordings: Sequence[Recording], pre
     _refuse(faults or {str(tables[i]): fault for i, fault in odd_gyroscopes(recordings).items()})
 
 
-def check_held_out(tables: Sequence[Table], train: Sequence[Recording], preprocessing: Preprocessing) -> None:
-    reference = fit_reference(train, preprocessing)
+def check_new(tables: Sequence[Table], train: Sequence[Recording], preprocessing: Preprocessing) -> None:
+    """Compare tables with the ranges that `preprocessing` was fitted to, and with the recordings of `train`."""
+    reference = fit_reference(train, preprocessing) if train else None
     _refuse({str(table): fault for table in tables if (fault := prepare_checked(table, preprocessing, reference)[1])})
 
 

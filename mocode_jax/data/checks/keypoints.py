@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mocode_jax.data.points import Points
 from mocode_jax.data.preprocessing.bodies import Individual
 from mocode_jax.data.preprocessing.size import Proportions, quantiles
+from mocode_jax.io.points import Points
 
 LEAST_ROWS = 30
 DISTORTION, LEAST_SECONDS = 2.5, 60

@@ -9,9 +9,9 @@ import numpy as np
 from jaxtyping import Float
 
 from mocode_jax.data.checks.windows import Windows
-from mocode_jax.data.points import words
 from mocode_jax.data.recording import Recording
-from mocode_jax.data.table import listed
+from mocode_jax.io.points import words
+from mocode_jax.io.table import listed
 
 APART, FAR_APART = 5.0, 25.0
 """People and mountings differ by less than the first factor. The second is for gyroscopes, whose units are 57 apart."""

@@ -9,9 +9,9 @@ from jaxtyping import Bool, Float
 from mocode_jax.data.checks.levels import Level, fit_levels, log_deviations
 from mocode_jax.data.checks.swaps import Gaussians
 from mocode_jax.data.checks.windows import MOST, Windows
-from mocode_jax.data.points import sensor_columns, words
 from mocode_jax.data.recording import Recording
-from mocode_jax.data.table import listed
+from mocode_jax.io.points import sensor_columns, words
+from mocode_jax.io.table import listed
 
 LEAST_WINDOWS, TRAINING_WINDOWS = 8, 8192
 GRAVITIES = np.array([1, 9.81, 981, 1000])

@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy.cluster.hierarchy import fcluster, linkage
 
-from mocode_jax.data.points import Points, words
 from mocode_jax.data.preprocessing.size import at_one_zoom, distance_quantiles, quantiles
+from mocode_jax.io.points import Points, words
 
 _TRACKED = re.compile(r"nose|snout|beak|eye|(fore|hind)?paw|pos(ition)?|keypoint|kp|landmark|marker")
 """Nobody straps a sensor to these."""

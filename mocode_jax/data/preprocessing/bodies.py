@@ -7,10 +7,10 @@ import msgspec
 import numpy as np
 from jaxtyping import Float
 
-from mocode_jax.data.points import Points
 from mocode_jax.data.preprocessing.body import Body
 from mocode_jax.data.preprocessing.parts import Part, Rows
 from mocode_jax.data.preprocessing.size import Proportions, RunningMedian
+from mocode_jax.io.points import Points
 
 NEIGHBOURS = 3
 """Of more animals than this, each sees the nearest."""

@@ -6,8 +6,8 @@ import numpy as np
 from jaxtyping import Complex, Float
 from msgspec.structs import replace
 
-from mocode_jax.data.points import Points
 from mocode_jax.data.preprocessing.parts import Part, Rows
+from mocode_jax.io.points import Points
 
 
 class Body(Part, frozen=True, tag="body"):

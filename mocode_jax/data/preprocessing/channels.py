@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mocode_jax.configs.schema import OwnSection
+from mocode_jax.data.preprocessing.options import Options
 from mocode_jax.data.preprocessing.parts import Rows
-from mocode_jax.data.table import Table, channel_key, listed, matches
 from mocode_jax.errors import MocodeError
+from mocode_jax.io.table import Table, channel_key, listed, matches
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ class Channels(NamedTuple):
     """Evenly spaced rows of evenly spaced tables; NaN in channels that are not wanted."""
 
 
-def common_channels(tables: Sequence[Table], config: OwnSection) -> Channels:
+def common_channels(tables: Sequence[Table], config: Options) -> Channels:
     """The channels that are asked for, or else those of most tables."""
     sets = [frozenset(map(channel_key, table.names)) for table in tables]
     counts = Counter(sets)

@@ -1,4 +1,4 @@
-"""Bringing a user's trajectories and skeleton clips to one place, size and length."""
+"""Bringing trajectories and skeleton clips to one place, size and length."""
 
 import logging
 from collections.abc import Sequence
@@ -8,16 +8,16 @@ import numpy as np
 from jaxtyping import Float
 from msgspec.structs import replace
 
-from mocode_jax.configs.schema import ClipsConfig
-from mocode_jax.data.points import Points, at_placeholder
 from mocode_jax.data.preprocessing.body import Body
 from mocode_jax.data.preprocessing.channels import common_channels
 from mocode_jax.data.preprocessing.glitches import plausible_range
 from mocode_jax.data.preprocessing.keypoints import find_keypoints, find_points, fit_bodies, without_fixed
+from mocode_jax.data.preprocessing.options import Options
 from mocode_jax.data.preprocessing.size import Proportions, quantiles
-from mocode_jax.data.recording import Layout
-from mocode_jax.data.table import Table, listed
+from mocode_jax.data.recording import Layout, coordinates
 from mocode_jax.errors import MocodeError
+from mocode_jax.io.points import Points, at_placeholder
+from mocode_jax.io.table import Table, listed
 
 log = logging.getLogger(__name__)
 
@@ -40,17 +40,61 @@ class ClipPreprocessing(msgspec.Struct, frozen=True):
     """The points for which a placeholder means that they are lost."""
     reach: float | None = None
     """A point that is further than this from its median in the clip, along any axis, is a glitch."""
+    bodies: int = 1
+    torso: tuple[int, int, int, int] | None = None
+    """As in `Layout`. If set, a clip starts upright, at the origin, facing one way."""
+    repeat: bool = False
+    """Whether a short clip is repeated and a long one thinned, where otherwise it is interpolated."""
+
+    @classmethod
+    def published(cls, layout: Layout) -> "ClipPreprocessing":
+        """As in the MCAE paper, which leaves a benchmark's units as they are."""
+        points = tuple(map(tuple, np.arange(layout.size).reshape(-1, layout.axes).tolist()))
+        origin = (0.0,) * layout.axes
+        return cls(coordinates(layout), points, None, origin, bodies=layout.bodies, torso=layout.torso, repeat=True)
 
     @property
     def layout(self) -> Layout:
-        return Layout(1, len(self.points), len(self.points[0]))
+        return Layout(self.bodies, len(self.points) // self.bodies, len(self.points[0]), self.torso)
 
     @property
     def used(self) -> list[int]:
         return [column for point in self.points for column in point]
 
     def __call__(self, table: Table, frames: int) -> Float[np.ndarray, "frames channels"]:
-        """`frames` evenly spaced moments, with gaps interpolated."""
+        """The clip at a length of `frames`, in its own frame of reference. An absent body after the first is NaN."""
+        clip = self._repeated(table, frames) if self.repeat else self._interpolated(table, frames)
+        if self.torso:
+            hips, spine, left, right = clip[0, list(self.torso)]
+            axes, lengths = np.linalg.qr(np.column_stack([spine - hips, left - right]))
+            z, x = (axes * np.copysign(1, lengths.diagonal())).T
+            clip = (clip - hips) @ np.column_stack([x, np.cross(z, x), z])
+        elif self.body:
+            clip = self.body.seen_from(clip, *self.body.align(clip[:1])[1:])
+            clip = np.where(np.isnan(clip) & np.isfinite(clip).any(), self.body.usual, clip)
+        else:
+            clip = clip - (clip.mean((0, 1)) if self.centre is None else self.centre)
+        if not self.repeat and np.isnan(clip).any():
+            absent = self.channels[self.used[np.isfinite(self.screened(table)).any(0).argmin()]]
+            raise MocodeError(f"{table} has no value of {absent} in any frame. Remove that clip.")
+        return (clip / self.scale).reshape(frames, -1).astype(np.float32)
+
+    def _repeated(self, table: Table, frames: int) -> Points:
+        values = table.values
+        if values.shape[1] != len(self.channels):
+            wanted = ", ".join(str(n) for n in self.layout[:3] if n > 1)
+            raise MocodeError(f"Expected each clip as [time, {wanted}], got {list(values.shape)}.")
+        if not np.isfinite(values).all():
+            bodies = values.reshape(len(values), self.bodies, -1)
+            present, absent = np.isfinite(bodies).all((0, 2)), np.isnan(bodies).all((0, 2))
+            if not (present[0] and (present | absent).all()):
+                raise MocodeError(f"{table} has gaps. Fill them; only a body after the first may be NaN, throughout.")
+        time = len(values)
+        chosen = np.arange(frames) % time if time <= frames else np.linspace(0, time - 1, frames).round().astype(int)
+        return values[chosen].reshape(frames, len(self.points), -1)
+
+    def _interpolated(self, table: Table, frames: int) -> Points:
+        """Evenly spaced moments, with gaps bridged."""
         rows = self.screened(table).reshape(len(table), -1)
         times = np.arange(len(table)) if table.times is None else np.maximum.accumulate(table.times)
         moments = np.linspace(times[0], times[-1], frames)
@@ -58,17 +102,7 @@ class ClipPreprocessing(msgspec.Struct, frozen=True):
         for i, column in enumerate(rows.T):
             if (known := np.isfinite(column)).any():
                 clip[:, i] = np.interp(moments, times[known], column[known])
-        clip = clip.reshape(frames, len(self.points), -1)
-        if self.body:
-            clip = self.body.seen_from(clip, *self.body.align(clip[:1])[1:])
-            if np.isfinite(clip).any():
-                clip = np.where(np.isnan(clip), self.body.usual, clip)
-        else:
-            clip = clip - (clip.mean((0, 1)) if self.centre is None else self.centre)
-        if np.isnan(clip).any():
-            absent = self.channels[self.used[np.isfinite(rows).any(0).argmin()]]
-            raise MocodeError(f"{table} has no value of {absent} in any frame. Remove that clip.")
-        return (clip / self.scale).reshape(frames, -1).astype(np.float32)
+        return clip.reshape(frames, len(self.points), -1)
 
     def screened(self, table: Table) -> Points:
         """At the usual size, with lost points and glitches as NaN."""
@@ -82,7 +116,7 @@ class ClipPreprocessing(msgspec.Struct, frozen=True):
         return points
 
 
-def fit_clips(tables: Sequence[Table], config: ClipsConfig, frames: int) -> ClipPreprocessing:
+def fit_clips(tables: Sequence[Table], config: Options, frames: int) -> ClipPreprocessing:
     common, body, proportions, losable = common_channels(tables, config), None, None, tuple[int, ...]()
     columns = find_points(common).columns or ([common.wanted] if len(common.wanted) in (2, 3) else [])
     if not columns:

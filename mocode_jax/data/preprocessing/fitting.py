@@ -8,21 +8,21 @@ import numpy as np
 from jaxtyping import Float
 from msgspec.structs import replace
 
-from mocode_jax.configs.schema import RecordingsConfig
 from mocode_jax.data.preprocessing.channels import common_channels
 from mocode_jax.data.preprocessing.glitches import Limits, in_any_orientation, plausible_range
 from mocode_jax.data.preprocessing.keypoints import find_keypoints, fit_bodies, without_fixed
+from mocode_jax.data.preprocessing.options import Options
 from mocode_jax.data.preprocessing.parts import Angle, Plain, Rows
 from mocode_jax.data.preprocessing.preprocessor import AnyPart, Preprocessing
-from mocode_jax.data.table import Table, listed
 from mocode_jax.errors import MocodeError
+from mocode_jax.io.table import Table, listed
 
 log = logging.getLogger(__name__)
 
 FASTEST_RATE = 64
 
 
-def fit_preprocessing(tables: Sequence[Table], config: RecordingsConfig) -> Preprocessing:
+def fit_preprocessing(tables: Sequence[Table], config: Options) -> Preprocessing:
     channels, wanted, columns, samples = common = common_channels(tables, config)
     if 20 * max(map(len, tables)) < len(channels):
         raise MocodeError(
@@ -77,7 +77,7 @@ def fit_preprocessing(tables: Sequence[Table], config: RecordingsConfig) -> Prep
     return replace(fitted, usual=tuple(mean for part in parts for mean in _at_rest(part, samples, rate)))
 
 
-def _rates(tables: Sequence[Table], config: RecordingsConfig) -> tuple[float, float]:
+def _rates(tables: Sequence[Table], config: Options) -> tuple[float, float]:
     """Of the model's frames, and of rows that state none."""
     rates = sorted(_row_rate(table) for table in tables if np.ptp(table.clock()))
     if not rates:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
-from mocode_jax.data.points import NINES, sensor_columns
+from mocode_jax.io.points import NINES, sensor_columns
 
 Limits = dict[int, tuple[float, float]]
 """The lowest and highest plausible value, by column."""

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mocode_jax.configs.schema import OwnSection
-from mocode_jax.data.points import Points, are_sensors, at_placeholder, named_points
 from mocode_jax.data.preprocessing.anatomy import are_keypoints, fixed_points, individuals, travel_with
 from mocode_jax.data.preprocessing.bodies import Bodies
 from mocode_jax.data.preprocessing.body import vertical_axis
 from mocode_jax.data.preprocessing.channels import Channels
+from mocode_jax.data.preprocessing.options import Options
 from mocode_jax.data.preprocessing.size import Proportions, at_one_zoom, quantiles
-from mocode_jax.data.table import Table, listed
 from mocode_jax.errors import MocodeError
+from mocode_jax.io.points import Points, are_sensors, at_placeholder, named_points
+from mocode_jax.io.table import Table, listed
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ def find_points(channels: Channels) -> Keypoints:
     return Keypoints(list(points), columns.tolist(), [rows[:, columns] for rows in channels.samples])
 
 
-def find_keypoints(channels: Channels, tables: Sequence[Table], config: OwnSection) -> Keypoints | None:
+def find_keypoints(channels: Channels, tables: Sequence[Table], config: Options) -> Keypoints | None:
     """Two or more points that are no sensors, with those that are lost as NaN."""
     points, tracked = find_points(channels), any(table.keypoints for table in tables) or config.clips
     if not tracked:
@@ -86,7 +86,7 @@ def without_fixed(points: Keypoints) -> Keypoints:
     return points.only(~fixed)
 
 
-def fit_bodies(points: Keypoints, custom: int | None, config: OwnSection) -> Bodies:
+def fit_bodies(points: Keypoints, custom: int | None, config: Options) -> Bodies:
     """`custom` is the vertical axis that the format usually has. A clip has one frame of reference for all."""
     together = {"body": list(range(len(points.names)))}
     groups = together if config.clips else individuals(points.names, points.samples)

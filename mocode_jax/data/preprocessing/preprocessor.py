@@ -7,15 +7,15 @@ import msgspec
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from mocode_jax.data.points import at_placeholder
 from mocode_jax.data.preprocessing.bodies import Bodies
 from mocode_jax.data.preprocessing.body import Body
 from mocode_jax.data.preprocessing.glitches import Limits
 from mocode_jax.data.preprocessing.parts import Angle, Plain, Rotation, Rows
 from mocode_jax.data.preprocessing.resampling import Resampler
 from mocode_jax.data.recording import Recording
-from mocode_jax.data.table import Table
 from mocode_jax.errors import MocodeError
+from mocode_jax.io.points import at_placeholder
+from mocode_jax.io.table import Table
 
 BLOCK = 16_384
 MAX_UPSAMPLING = 30

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from jaxtyping import Float
 
-from mocode_jax.data.points import Points
+from mocode_jax.io.points import Points
 
 PARTNERS = 3
 DISTANCES = 2_000_000

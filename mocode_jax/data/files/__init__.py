@@ -1,1 +1,0 @@
-"""Readers of single files. Each gives `Table`s, and none unpickles anything."""

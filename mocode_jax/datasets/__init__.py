@@ -1,0 +1,1 @@
+"""One module or folder for each dataset. `base.py` says what a dataset gives."""

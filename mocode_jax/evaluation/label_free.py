@@ -1,0 +1,69 @@
+"""Scoring groups that were found without labels."""
+
+import logging
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from mocode_jax.data.dataset import Dataset
+from mocode_jax.data.splits import subject_indices
+from mocode_jax.errors import MocodeError
+from mocode_jax.evaluation.metrics import Labels, segmentation_scores
+from mocode_jax.evaluation.predictions import TRAINED
+from mocode_jax.evaluation.results import Scores
+from mocode_jax.inference.codes import CodeModel
+from mocode_jax.inference.groups import training_codes
+from mocode_jax.inference.model import Features
+from mocode_jax.io.table import UNLABELLED
+from mocode_jax.segmentation.grouping import Grouping
+from mocode_jax.settings.sections import MAX_GROUPS
+
+log = logging.getLogger(__name__)
+
+
+def label_free_scores(
+    model: CodeModel, candidates: Mapping[str, Features], dataset: Dataset
+) -> dict[str, dict[str, Scores]]:
+    """The model's groups are those of `segment`, and the baselines' are fitted alike. All recordings are scored.
+
+    The held-out ones are also scored apart, under the same pairing of groups with labels.
+    """
+    config, everything = model.config, [*dataset.train, *dataset.held_out]
+    if not config.data.custom:  # such a run has them already, and may have trained on its held-out recordings too
+        training_codes(model, dataset.train, candidates[TRAINED].represent)
+    subjects = subject_indices(dataset.train) * model.by_subject
+    truths = [recording.truth for recording in everything]
+    groups = config.probe.groups or min(len(np.setdiff1d(np.concatenate(truths), [UNLABELLED])), MAX_GROUPS)
+    reach, found = math.ceil(config.probe.seconds * everything[0].rate), dict[str, Sequence[np.ndarray]]()
+    for name, features in candidates.items():
+        vectors = features.vectors
+        series = [(features.represent(recording), recording.valid) for recording in everything]
+        try:
+            if name == TRAINED:
+                grouping = model.grouping(groups)
+            else:
+                grouping = Grouping.fit(series[: len(subjects)], subjects, vectors, groups, reach)
+            paths = grouping(series, vectors)
+            found[name] = [recording.by_row(path) for recording, path in zip(everything, paths, strict=True)]
+        except MocodeError as error:
+            log.warning("No label-free score for the %s. %s", name, error)
+    found["one group"] = [np.zeros(len(truth), int) for truth in truths]
+    parts = {"label_free": slice(None), "label_free_held_out": slice(len(dataset.train), None)}
+    matched = {name: matched_labels(truths, own) for name, own in found.items()}
+    return {
+        name: {output: segmentation_scores(truths[part], own[part]) for output, part in parts.items()}
+        for name, own in matched.items()
+    }
+
+
+def matched_labels(truths: Sequence[Labels], groups: Sequence[Labels]) -> list[Labels]:
+    """As in SMQ (2025), groups are paired with labels once, over all recordings. One left over is always wrong."""
+    truth, group = np.concatenate(truths).astype(int), np.concatenate(groups)
+    known, classes, count = truth != UNLABELLED, truth.max() + 1, group.max() + 1
+    shared = np.bincount(group[known] * classes + truth[known], minlength=count * classes).reshape(count, classes)
+    paired, label = linear_sum_assignment(shared, maximize=True)
+    labels = classes + np.arange(count)
+    labels[paired] = label
+    return [labels[x] for x in groups]

@@ -1,0 +1,125 @@
+"""Scoring a run, or the folds of one."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from mocode_jax.config import Config
+from mocode_jax.data.dataset import Dataset
+from mocode_jax.data.recording import Recording
+from mocode_jax.errors import MocodeError
+from mocode_jax.evaluation.caveats import split_caveats
+from mocode_jax.evaluation.clip_probe import probe_clips
+from mocode_jax.evaluation.frame_probe import probe_frames
+from mocode_jax.evaluation.label_free import label_free_scores
+from mocode_jax.evaluation.metrics import Labels
+from mocode_jax.evaluation.predictions import FRAMES, TRAINED, UNTRAINED, WHOLE, Predictions, pool
+from mocode_jax.evaluation.recording_probe import probe_recordings
+from mocode_jax.evaluation.results import NO_LABELS, Results, Row
+from mocode_jax.evaluation.stored import write_scores
+from mocode_jax.evaluation.usage import code_usage
+from mocode_jax.inference.loading import overridden, reopen, trained_folds
+from mocode_jax.inference.model import Features, Model
+from mocode_jax.paths import Place
+from mocode_jax.settings.fields import Role
+from mocode_jax.settings.files import Overrides
+from mocode_jax.training.experiment import Experiment
+from mocode_jax.training.workdir import Workdir
+
+log = logging.getLogger(__name__)
+
+
+def probe(workdir: Place, overrides: Overrides = None) -> Results:
+    """Score the model and its baselines on the held-out recordings; write `probe.json` and `predictions/`."""
+    directory = Workdir(workdir)
+    config = overridden(directory, overrides)
+    if not config.data.is_cross_validated:
+        return _probe_model(*reopen(directory, overrides))[0]
+    schemes, pooled = {}, {}
+    for scheme, folds in trained_folds(directory, config).items():
+        parts, steps, basis, caveats = [], [], "", list[str]()
+        for fold in folds:
+            model, dataset = reopen(fold, overrides)
+            parts.append(_probe_model(model, dataset)[1])
+            steps.append(model.step)
+            basis, caveats = basis + dataset.basis, caveats + split_caveats(dataset)
+        pooled[scheme] = pool(parts)
+        caveat = "" if dataset.caveat.startswith("Held out") else dataset.caveat  # that is of one fold
+        dataset = dataclasses.replace(dataset, basis=basis, caveat=caveat)
+        results = _results(model.config, min(steps), dataset, pooled[scheme], [*dict.fromkeys(caveats)])
+        schemes[scheme] = replace(results, counts={"folds": len(folds), **results.counts})
+    first = next(iter(schemes))
+    return write_scores(directory, replace(schemes[first], schemes=schemes), pooled[first])
+
+
+def untrained(model: Model, dataset: Dataset) -> Features:
+    state = Experiment.of(model.config, dataset, model.stats).init(model.config.seed)
+    return dataclasses.replace(model, variables=state.variables).features()
+
+
+def predict(candidates: Mapping[str, Features], dataset: Dataset, config: Config) -> list[Predictions]:
+    """Fit a probe to each kind of features, for each task that the data has labels for."""
+    if (dataset.classes or dataset.recording_classes) and not dataset.held_out:
+        raise MocodeError(f"The source has no recording of the {config.data.split} split, so nothing to score.")
+    if config.data.clips:
+        found = [probe_clips(candidates, dataset)] if dataset.classes else []
+    else:
+        found = [probe_frames(candidates, dataset, config.probe), probe_recordings(candidates, dataset)]
+    if not any(found):
+        raise MocodeError(NO_LABELS)
+    return [predictions for predictions in found if predictions]
+
+
+def score(tasks: Sequence[Predictions], dataset: Dataset) -> dict[str, Row]:
+    rows: dict[str, Row] = {}
+    for task in tasks:
+        for name, outputs in task.outputs.items():
+            row = rows.setdefault(name, Row({}, task.settings.get(name, {})))
+            row.scores.update({output: task.scores(x, pooled=dataset.pooled) for output, x in outputs.items()})
+    return rows
+
+
+def _probe_model(model: Model, dataset: Dataset) -> tuple[Results, list[Predictions]]:
+    if dataset.check:
+        dataset.check()
+    if not dataset.classes and not dataset.recording_classes:
+        raise MocodeError(NO_LABELS)
+    log.info("%s: probing the trained model and its baselines", model.workdir.path)
+    candidates = {TRAINED: model.features(), UNTRAINED: untrained(model, dataset), **model.baselines()}
+    tasks, supervised = predict(candidates, dataset, model.config), {"frames": FRAMES, "recordings": WHOLE}
+    for task in (task for task in tasks if task.task == supervised.get(model.config.model.supervision)):
+        task.outputs[TRAINED]["own_head"] = _by_own_head(model, dataset, task)
+    results = _results(model.config, model.step, dataset, tasks, split_caveats(dataset))
+    if coder := model.coder:
+        codes = [r.by_row(candidates[TRAINED].represent(r))[r.by_row(r.valid)] for r in dataset.held_out]
+        results = replace(results, usage=code_usage(codes, len(coder.codebook)))
+        if tasks[0].task == FRAMES and model.config.data.labelled == 1:
+            for name, scores in label_free_scores(coder, candidates, dataset).items():
+                results.features.setdefault(name, Row({}, {})).scores.update(scores)
+            caveat = "Label-free groups are fitted to the training recordings, and scored on those and the held-out."
+            results = replace(results, caveat=f"{results.caveat} {caveat}".strip())
+    return write_scores(model.workdir, results, tasks), tasks
+
+
+def _by_own_head(model: Model, dataset: Dataset, task: Predictions) -> Labels:
+    features, scored = model.features(), [r for r in dataset.held_out if r.name in task.names]
+    labels = [model.method.classify(model.variables, features(r), r.valid) for r in scored]
+    return np.concatenate([*map(Recording.by_row, scored, labels)] if task.task == FRAMES else labels)
+
+
+def _results(
+    config: Config, step: int, dataset: Dataset, tasks: Sequence[Predictions], caveats: Sequence[str]
+) -> Results:
+    notes = [f"Training is unfinished: this is step {step:,} of {config.train.steps:,}."] * (step < config.train.steps)
+    if config.train.init:
+        notes.append(
+            "It began from another run's weights. The scores hold only if that run never saw these recordings."
+        )
+    caveat = " ".join(filter(None, [*notes, dataset.caveat, *caveats]))
+    counts = {name: count for task in reversed(tasks) for name, count in task.counts().items()}
+    published = {name: dict(scores) for name, scores in dataset.published.items()}
+    rows, settings = score(tasks, dataset), config.select(Role.PROBE)
+    return Results(step, config.data.split, settings, counts, rows, published, caveat, {}, [], basis=dataset.basis)

@@ -1,0 +1,1 @@
+"""What the models of clips share: two augmented views of each clip, and InfoNCE between them."""

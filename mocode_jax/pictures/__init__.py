@@ -1,1 +1,0 @@
-"""Pictures of a run, and the page that holds them."""

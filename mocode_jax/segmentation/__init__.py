@@ -1,0 +1,1 @@
+"""From codes to segments: keyframes, clustering, and decoding with an HMM."""

@@ -1,0 +1,1 @@
+"""Sweeps. The package is not called `sweep`, which would hide the function `mocode_jax.sweep`."""
