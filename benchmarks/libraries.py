@@ -67,7 +67,10 @@ def estimators():
         return loss(x @ kernel + bias)
 
     def theirs():
-        standard, model = preprocessing.scale(x), linear_model.LogisticRegression(warm_start=True, max_iter=1000)
+        standard, model = (
+            preprocessing.StandardScaler().fit_transform(x),
+            linear_model.LogisticRegression(warm_start=True, max_iter=1000),
+        )
         for penalty in PENALTIES:
             model.set_params(C=1 / (penalty * len(x))).fit(standard, labels)
         return loss(model.decision_function(standard))

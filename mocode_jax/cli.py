@@ -12,7 +12,6 @@ from pathlib import Path
 
 import mocode_jax
 from mocode_jax.arguments import RUNS, make_parser
-from mocode_jax.config import read_settings, resolve
 from mocode_jax.errors import MocodeError, Stopped
 from mocode_jax.process import allow_open_files, cache_compilations, compile_small_loops, keep_freed_memory, split_cores
 from mocode_jax.settings.files import parse_overrides
@@ -64,7 +63,7 @@ def _run(options: argparse.Namespace) -> int:
 
 
 def _train(options: argparse.Namespace) -> None:
-    from mocode_jax.config import needing_data
+    from mocode_jax.config import needing_data, read_settings, resolve
 
     settings = read_settings(options.config, parse_overrides(options.words))
     config = resolve(settings, options.config)

@@ -117,7 +117,7 @@ def test_the_label_free_score_is_that_of_the_files_that_segment_writes(original,
     files = mc.segment(original, original / "source", tmp_path, int(truth.max()) + 1)
     truths = np.split(truth, np.cumsum(list(map(len, recordings)))[:-1])
     scores = matched_scores(truths, [pd.read_csv(file)["group"].to_numpy() for file in files])
-    (results,) = reporting.StoredScores.read(mc.load(original).workdir).probes.values()
+    results = reporting.read_results(mc.load(original).workdir)
     assert results.features["trained model"].scores["label_free"] == pytest.approx(scores)
 
 

@@ -50,10 +50,8 @@ def test_named_subjects_and_folds_replace_the_protocol_of_a_benchmark():
     assert subjects(subjects=5, test_subjects="02,5") == [[1, 3, 4], [2, 5]]
     assert subjects(subjects=5, test_subjects=[2, 5], split="validation") == [[3, 4], [1]]
     assert subjects(subjects=5, fold="subject-5", split="validation") == [[2, 3, 4], [1]]
-    assert subjects(subjects=7, fold="subjects-2", folds=3, test_subjects=1, split="validation") == [
-        [2, 4, 5, 7],
-        [3, 6],
-    ]
+    tuning = subjects(subjects=7, fold="subjects-2", folds=3, test_subjects=1, split="validation")
+    assert tuning == [[2, 4, 5, 7], [3, 6]]
     with pytest.raises(mc.MocodeError, match="names 9, and the subjects are 1, 2, 3, 4"):
         subjects(subjects=4, test_subjects=9)
     with pytest.raises(mc.MocodeError, match="all recordings need one"):
@@ -69,9 +67,8 @@ def test_a_sweep_runs_every_fold_and_takes_test_subjects_as_one_value(tmp_path):
 
 def test_a_folder_is_cross_validated_and_its_scores_are_those_of_the_pooled_tables(tmp_path):
     source = write_subjects(tmp_path / "files")
-    models = mc.train(
-        "recordings", run := source / "run", {**MOTION_CODE, "data.source": source, "data.fold": "subjects"}
-    )
+    run, settings = source / "run", {**MOTION_CODE, "data.source": source, "data.force": True}
+    models = mc.train("recordings", run, {**settings, "data.fold": "subjects"})
     assert list(models) == ["subject-Ann", "subject-b%2F2", "subject-c-3"]
     gait_frame(9, 12).assign(subject="late").to_csv(source / "walk9.csv", index=False)
     results = mc.probe(run)

@@ -99,7 +99,7 @@ def test_one_command_runs_both_schemes_and_the_nearest_neighbour_shows_the_leak(
     page = mc.report(tmp_path).read_text()
     assert page.count("held out</span>") == 4
     assert "Leaving out subjects in turn" in page
-    assert main([*train, "seed=1"]) == main([*train, "train.steps=auto"]) == 1
+    assert main([*train, "seed=1"]) == main([*train, "train.steps=2"]) == 1
     assert json.loads((tmp_path / "config.json").read_text())["train"]["steps"] == 4
     with pytest.raises(mc.MocodeError, match="a model for each fold"):
         mc.load(tmp_path)
@@ -139,7 +139,7 @@ def test_damage_is_named(reader, content, message):
 
 
 def test_a_wrong_fold_or_task_is_named(source, tmp_path):
-    with pytest.raises(mc.MocodeError, match=r"no trial of data\.fold=subject-I\. It has subject-B, subject-D"):
+    with pytest.raises(mc.MocodeError, match=r"in data\.fold=subject-I\. The folds are subject-B, subject-D"):
         fold(source, "subject-I")
     with pytest.raises(mc.MocodeError, match=r"no whole trial of data\.task=knot_tying"):
         fold(write_jigsaws(tmp_path), "subject-B", task="knot_tying")

@@ -222,7 +222,7 @@ def test_clips_from_training_to_features(tmp_path):
     (file,) = mc.encode(tmp_path / "run", source / "c1.csv", tmp_path / "out")
     clip = pd.read_csv(source / "c1.csv")[["x", "y"]].to_numpy()
     np.testing.assert_allclose(pd.read_csv(file).iloc[:, 1:], model.embed([clip + 1000]), atol=1e-4)
-    assert 'id="capsules"' in mc.report(tmp_path / "run").read_text()
+    assert 'id="model"' in mc.report(tmp_path / "run").read_text()
 
 
 @pytest.mark.parametrize(

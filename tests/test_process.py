@@ -70,8 +70,8 @@ def test_only_a_run_on_a_cpu_is_tuned_and_one_switch_stops_that(monkeypatch, pla
     assert [libc.mallopt.called, bool(os.environ["XLA_FLAGS"]), config.update.called] == [tuned] * 3
 
 
-def test_a_mistyped_setting_does_not_wait_for_jax():
+def test_a_mistyped_setting_does_not_wait_for_the_trainer():
     program = (
         "import sys; from mocode_jax.cli import main; main(['train', '--config', 'demo', 'x=1']); print(*sys.modules)"
     )
-    assert "jax" not in subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert "orbax" not in subprocess.check_output([sys.executable, "-c", program], text=True).split()

@@ -63,7 +63,7 @@ def test_in_a_browser_every_section_shows_and_names_stay_text(run, tmp_path):
             words for words in (NAME, LABEL, CHANNEL, SUBJECT, "predictions", "raw inputs") if words not in text
         ] == []
         assert page.locator("script, u, img[src=x]").count() == 0
-        page.click("stats >> nth=0")
+        page.click("summary >> nth=0")
         assert not page.locator("details .strip").first.is_visible()
     assert events == []
     assert str(run.parent) not in text

@@ -114,7 +114,7 @@ def test_forward_and_reverse_mode_give_one_derivative_of_the_loss(preset, settin
     def both(params):
         return jax.jvp(loss, (params,), (direction,))[1], optax.tree.vdot(jax.grad(loss)(params), direction)
 
-    forward, reverse = jax.jit(both)(variables.params)
+    forward, reverse = map(float, jax.jit(both)(variables.params))
     assert forward == pytest.approx(reverse, rel=2e-3)
     assert abs(forward) > 1e-3
 

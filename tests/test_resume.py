@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from tiny import GAIT, arguments, assert_trees_close, contents, logged
+from tiny import GAIT, MULTISCALE, arguments, assert_trees_close, contents, logged
 
 import mocode_jax as mc
 from mocode_jax.cli import main
@@ -132,6 +132,9 @@ def test_a_run_on_a_folder_in_format_1_keeps_its_preprocessing_codes_and_groups(
     before = contents(run)
     for file in mc.segment(run, sorted(source.glob("day*")), tmp_path / "now", 3):
         assert file.read_bytes() == (tmp_path / f"{name}_groups" / file.name).read_bytes()
+    (source / "__old").mkdir()  # that version never looked into such a folder
+    shutil.copy(next(source.glob("day*")), source / "__old/extra.csv")
+    before |= contents(source)
     timelines = mc.study(run).timelines
     assert len(timelines) == {"mice": 8, "bare": 2}[name]
     assert contents(run) == before
@@ -152,3 +155,23 @@ def test_a_work_directory_of_the_first_release_still_opens_and_resumes(tmp_path)
     shutil.rmtree(tmp_path / "run/checkpoints/8")
     mc.train("demo", tmp_path / "run", GAIT)
     assert [row["loss"] for row in logged(tmp_path / "run")] == pytest.approx(losses, rel=1e-3)
+
+
+def test_models_in_format_1_keep_their_outputs_through_new_names_and_settings(tmp_path):
+    """The archive holds two runs of version 0.4.0, and what they gave `x`."""
+    shutil.unpack_archive(HERE / "format_1_models.tar.gz", tmp_path)
+    x, codes, groups, features = (np.load(tmp_path / f"{name}.npy") for name in ("x", "multiscale", "groups", "mcae"))
+    assert_trees_close(mc.load(tmp_path / "mcae").embed([x[:5, :2] / 50, x[:40, :2] / 50]), features)
+    run, before = tmp_path / "multiscale", contents(tmp_path)
+    model = mc.load(run)
+    assert "mlp_in" in model.variables.params["encoder"]["stack"]["layer_0"]
+    np.testing.assert_array_equal(model.encode(x, force=True), codes)
+    np.testing.assert_array_equal(model.segment(x, 3), groups)
+    assert contents(tmp_path) == before  # the stored groups were known for its own
+
+    losses = [row["loss"] for row in logged(run)]
+    shutil.rmtree(run / "checkpoints/8")
+    (tmp_path / "gait.toml").write_text('data.name = "gait"')
+    data = {key: value for key, value in GAIT.items() if key.startswith("data.")}
+    mc.train(tmp_path / "gait.toml", run, {**MULTISCALE, **data, "model.settling": 4})
+    assert [row["loss"] for row in logged(run)] == pytest.approx(losses, rel=1e-3)

@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 from skeleton_files import body, ntu_text, write_ntu, write_nwucla
-from tiny import dataset_of
 
 from mocode_jax import MocodeError
 from mocode_jax.data.clips import Clips
@@ -137,9 +136,9 @@ def test_ntu_clips_stay_on_disk(tmp_path):
     for i in range(count):
         (tmp_path / f"S001C001P001R{i:03}A001.skeleton").write_text(text)
     config = NtuConfig(source=str(tmp_path))
-    dataset_of(config, 32)
+    load_dataset(config, 32)
     tracemalloc.start()
-    stats = dataset_stats(dataset_of(config, 32))
+    stats = dataset_stats(load_dataset(config, 32))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert stats.frames == 32 * count
@@ -152,7 +151,9 @@ def test_nwucla_views_labels_and_damage(tmp_path):
     parts = (test.train, test.held_out, validation.train, validation.held_out)
     assert [{name[-1] for name in names(part)} for part in parts] == [{"1", "2"}, {"3"}, {"1"}, {"2"}]
     assert [clip.label for clip in test.held_out] == [0, 0, 1, 1]
-    np.testing.assert_allclose(test.train[1].values, body(1, 5, 20).reshape(5, 60), rtol=1e-6)
+    np.testing.assert_allclose(
+        test.train[1].values, standard_clip(body(1, 5, 20).reshape(5, 60), nwucla.LAYOUT, 32), atol=1e-5
+    )
     file = tmp_path / "a01_s01_e00_v02.json"
     for text in (file.read_text()[:-40], '{"skeletons": [[[1, 2, 3]]], "label": 1}', '{"skeletons": [], "label": 1}'):
         file.write_text(text)
@@ -161,7 +162,7 @@ def test_nwucla_views_labels_and_damage(tmp_path):
 
 
 def test_the_real_nwucla(real_data):
-    dataset = nwucla.load_nwucla(NwuclaConfig(source=str(real_data("nwucla.tar.xz"))))
+    dataset = load_dataset(NwuclaConfig(source=str(real_data("nwucla.tar.xz"))), 32)
     known = {clip.values.tobytes() for clip in dataset.train}
     assert (len(dataset.train), len(dataset.held_out)) == (1020, 464)
     assert sum(clip.values.tobytes() in known for clip in dataset.held_out) == 95

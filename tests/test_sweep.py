@@ -122,7 +122,7 @@ def test_devices_divide_between_trials_and_data(batch, trials, layout):
 
 def test_a_random_search_stays_in_range_and_keeps_its_earlier_samples():
     settings = {"seed": "[0, 1]", "a": "loguniform(1e-4,1e-2)", "b": "integer(1,3)"}
-    few, many = (expand({**settings, "sweep.samples": samples}) for samples in ("3", 200))
+    few, many = (expand({"data.name": "gait", **settings, "sweep.samples": samples}) for samples in ("3", 200))
     assert many[:6] == few
     assert {trial["b"] for trial in many} == {1, 2, 3}
     assert 1e-4 <= min(rates := [trial["a"] for trial in many]) < max(rates) <= 1e-2

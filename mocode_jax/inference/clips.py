@@ -56,7 +56,7 @@ class ClipModel(Model):
         own, table = self.stats.preparation.clips, self._table(x.table() if isinstance(x, Recording) else x)
         assert own
         shape: Sequence[int] = getattr(x, "shape", ())
-        if len(shape) > 2 and shape[-1] != own.layout.axes:
+        if len(shape) > 2 and (shape[-1] != own.layout.axes or table.values.shape[1] != len(own.channels)):
             wanted = ", ".join(str(n) for n in own.layout[:3] if n > 1)
             raise MocodeError(f"Expected each clip as [time, {wanted}], got {list(shape)}.")
         return own(table, self.config.train.frames)

@@ -145,7 +145,7 @@ class Encoding:
     def segment_means(self) -> Float[np.ndarray, "time width"]:
         """The mean latent of each row's run of one code."""
         length = 2 ** len(self.recording).bit_length()  # few lengths, so few compilations
-        arrays = (padded(x, 0, length) for x in (self._frame_latents, self._frame_codes, self.recording.valid))
+        arrays = (padded(x, length) for x in (self._frame_latents, self._frame_codes, self.recording.valid))
         return per_row(self.recording, np.asarray(segment_means(*arrays))[: len(self.recording)])
 
     def groups(self, grouping: Grouping) -> Int[np.ndarray, " time"]:

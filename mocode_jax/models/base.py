@@ -6,7 +6,7 @@ A model is a `Method`: a network with its objective, as pure functions of its `V
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import jax
@@ -137,9 +137,8 @@ class FrameMethod(Method):
 
         if self.receptive_field:
             return overlapping_chunks(network, inputs, valid, self.receptive_field)
-        return network(*map(partial(padded, before=0, length=2 ** len(inputs).bit_length()), (inputs, valid)))[
-            : len(inputs)
-        ]
+        length = 2 ** len(inputs).bit_length()
+        return network(padded(inputs, length), padded(valid, length))[: len(inputs)]
 
 
 class CodeMethod(FrameMethod):

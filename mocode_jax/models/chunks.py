@@ -14,7 +14,7 @@ def causal_chunks(step: Callable[..., tuple[Any, Any]], carry: Any, *arrays: np.
     """`outputs, carry = step(carry, *chunk)` over `[time, ...]` arrays. The last chunk is padded with zeros."""
     pending = []
     for start in range(0, len(arrays[0]), CHUNK):
-        outputs, carry = step(carry, *(padded(x[start : start + CHUNK], 0, CHUNK) for x in arrays))
+        outputs, carry = step(carry, *(padded(x[start : start + CHUNK], CHUNK) for x in arrays))
         pending.append(outputs)
         if len(pending) > 1:  # read a chunk late, so that the device always has work
             yield jax.device_get(pending.pop(0))
@@ -35,12 +35,10 @@ def overlapping_chunks(
     size, parts = max(CHUNK, 4 * margin), []
     for start in range(0, len(inputs), size):
         first = max(0, start - margin)
-        chunk = (
-            padded(x[first : start + size + margin], first - start + margin, size + 2 * margin) for x in (inputs, valid)
-        )
-        parts.append(np.asarray(network(*chunk))[margin : margin + size])
+        chunk = (padded(x[first : start + size + margin], size + 2 * margin) for x in (inputs, valid))
+        parts.append(np.asarray(network(*chunk))[start - first :][:size])
     return joined(parts, len(inputs))
 
 
-def padded(x: np.ndarray, before: int, length: int) -> np.ndarray:
-    return x if len(x) == length else np.pad(x, [(before, length - before - len(x))] + [(0, 0)] * (x.ndim - 1))
+def padded(x: np.ndarray, length: int) -> np.ndarray:
+    return x if len(x) == length else np.pad(x, [(0, length - len(x))] + [(0, 0)] * (x.ndim - 1))

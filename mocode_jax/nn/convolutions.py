@@ -7,7 +7,6 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from mocode_jax.nn.layers import EPSILON, relu
-from mocode_jax.ops.matmul import matmul
 
 Frames = Float[Array, "batch time channels"]
 Responses = Float[Array, "batch time features"]
@@ -15,7 +14,7 @@ Mask = Bool[Array, "batch time"]
 
 
 class Conv(nn.Module):
-    """A centred convolution over time, as one matrix product. Invalid frames read as zero.
+    """A centred convolution over time. Invalid frames read as zero.
 
     With `feature_groups`, input channel i feeds only the `features` outputs of group `feature_groups[i]`.
     """
@@ -26,7 +25,7 @@ class Conv(nn.Module):
 
     @nn.compact
     def __call__(self, x: Frames, valid: Mask) -> Responses:
-        batch, time, width = x.shape
+        width = x.shape[-1]
         feature_groups = np.array(self.feature_groups or (0,) * width)
         linked = np.tile(
             feature_groups[:, None] == np.arange(feature_groups.max() + 1).repeat(self.features), (self.size, 1)
@@ -35,10 +34,11 @@ class Conv(nn.Module):
         kernel = linked * self.param("kernel", lambda key: spread * jax.random.normal(key, linked.shape))
         bias = self.param("bias", nn.initializers.zeros, (1, linked.shape[1]))
 
-        x = jnp.pad(jnp.where(valid[..., None], x, 0), ((0, 0), (self.size // 2, (self.size - 1) // 2), (0, 0)))
-        patches = jnp.concatenate([x[:, i : i + time] for i in range(self.size)], axis=-1)
-        y = matmul(patches.reshape(batch * time, -1), kernel.astype(x.dtype)) + bias.astype(x.dtype)
-        return y.reshape(batch, time, -1)
+        x, kernel = jnp.where(valid[..., None], x, 0), kernel.reshape(self.size, width, -1).astype(x.dtype)
+        padding, axes = [(self.size // 2, (self.size - 1) // 2)], ("NWC", "WIO", "NWC")
+        return jax.lax.conv_general_dilated(x, kernel, (1,), padding, dimension_numbers=axes) + bias[None].astype(
+            x.dtype
+        )
 
 
 class TCN(nn.Module):

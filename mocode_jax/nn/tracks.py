@@ -2,6 +2,7 @@
 
 Features come first and the batch last, as in `ops.capsules`. The batch ends in two axes, `planes tracks`;
 each plane has batch statistics of its own. Initial weights are uniform within ±1/√fan-in.
+In this layout they are 1.1 to 2 times as fast as Flax's `RNN`, `Conv` and `BatchNorm` (`benchmarks/libraries.py`).
 """
 
 from collections.abc import Callable

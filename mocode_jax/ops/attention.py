@@ -122,9 +122,9 @@ def _attend_block(
 @_attend_block.defjvp
 def _attend_block_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Any, Any]:
     (q, k, v, _), (dq, dk, dv, dbias), (out, weights) = primals, tangents, _attend_block(*primals)
-    dlogits = (dq @ k.T + written_out(dk @ q.T).T).astype(jnp.float32) + dbias
-    dweights = weights * (dlogits - (weights * dlogits).sum(-1, keepdims=True))
-    dout = dweights.astype(v.dtype) @ v + times_tangent(weights.astype(v.dtype), dv)
+    dweights = weights * ((dq @ k.T + written_out(dk @ q.T).T).astype(jnp.float32) + dbias)
+    dweights -= weights * dweights.sum(-1, keepdims=True)
+    dout = dweights.astype(v.dtype) @ v + times_tangent(weights.astype(v.dtype), dv, copy_x=True)
     return (out, weights), (dout, dweights)
 
 

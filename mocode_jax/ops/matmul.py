@@ -5,6 +5,7 @@ JAX gets reverse mode by transposing forward mode. So the tangents are written i
 """
 
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 
@@ -13,9 +14,19 @@ def written_out(x: Float[Array, "rows columns"]) -> Float[Array, "rows columns"]
     return jax.lax.platform_dependent(x, cpu=jax.lax.optimization_barrier, default=lambda x: x)
 
 
-def times_tangent(x: Float[Array, "frames width"], tangent: Float[Array, "width out"]) -> Float[Array, "frames out"]:
-    """`x @ tangent`. Its transpose is `written_out(x.T) @ gradient`."""
-    return jax.lax.dot_general(written_out(x.T), tangent, (((0,), (0,)), ((), ())))
+def times_tangent(
+    x: Float[Array, "frames width"], tangent: Float[Array, "width out"], copy_x: bool
+) -> Float[Array, "frames out"]:
+    """`x @ tangent`. On a CPU, its transpose copies either `x` or the gradient."""
+
+    def on_cpu(x: Array, tangent: Array) -> Array:
+        if not copy_x:
+            return written_out(jax.lax.dot_general(written_out(tangent.T), x, (((1,), (1,)), ((), ())))).T
+        # In float32, or a conversion would come between the product and a transposition that XLA must fold into it.
+        operands = (y.astype(jnp.promote_types(x.dtype, jnp.float32)) for y in (written_out(x.T), tangent))
+        return jax.lax.dot_general(*operands, (((0,), (0,)), ((), ()))).astype(x.dtype)
+
+    return jax.lax.platform_dependent(x, tangent, cpu=on_cpu, default=jnp.matmul)
 
 
 @jax.custom_jvp
@@ -24,10 +35,7 @@ def matmul(x: Float[Array, "frames width"], kernel: Float[Array, "width out"]) -
     return x @ kernel
 
 
-def _kernel_jvp(tangent: Array, _: Array, x: Array, kernel: Array) -> Array:
-    if x.shape[1] <= kernel.shape[1]:
-        return times_tangent(x, tangent)
-    return written_out(jax.lax.dot_general(written_out(tangent.T), x, (((1,), (1,)), ((), ())))).T
-
-
-matmul.defjvps(lambda tangent, _, x, kernel: tangent @ kernel, _kernel_jvp)
+matmul.defjvps(
+    lambda tangent, _, x, kernel: tangent @ kernel,
+    lambda tangent, _, x, kernel: times_tangent(x, tangent, copy_x=x.shape[1] <= kernel.shape[1]),
+)

@@ -82,7 +82,10 @@ class Grouping(NamedTuple):
 def kmeans(
     points: Float[np.ndarray, "points width"], groups: int
 ) -> tuple[Float[np.ndarray, "groups width"], Int[np.ndarray, " points"]]:
-    """The best of several seeded starts: the centres, and each point's."""
+    """The best of several seeded starts: the centres, and each point's.
+
+    scikit-learn's is faster for many groups, by about the second that it takes to import.
+    """
     with warnings.catch_warnings(action="ignore"):  # a start that leaves a group empty simply loses
         fits = [kmeans2(points, groups, 30, minit="++", rng=np.random.default_rng(i)) for i in range(STARTS)]
     return min(fits, key=lambda fit: np.square(points - fit[0][fit[1]]).sum(dtype=float))

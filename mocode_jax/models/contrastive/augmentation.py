@@ -14,10 +14,7 @@ MASKED_SHARE = 0.2
 
 
 def two_views(
-    clips: Float[Array, "batch frames bodies joints axes"],
-    index: Int[Array, " batch"],
-    total: int,
-    key: PRNGKeyArray,
+    clips: Float[Array, "batch frames bodies joints axes"], index: Int[Array, " batch"], total: int, key: PRNGKeyArray
 ) -> Float[Array, "2 batch frames bodies joints axes"]:
     """For each view, the global batch of `total` clips is cut into groups, and each group gets one operation.
 

@@ -1,13 +1,13 @@
 """Whether capsules keep what a motion is apart from where it is."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Array, Float
 
 from mocode_jax.models.base import Variables
-from mocode_jax.nn.capsules import MCAE, Capsules
+from mocode_jax.nn.capsules import Capsules
 from mocode_jax.ops.precision import full_precision
 
 STRONGEST = 5
@@ -25,13 +25,15 @@ class ShiftResponse(NamedTuple):
 
 
 @full_precision
-def explain(network: MCAE, variables: Variables, tracks: Float[np.ndarray, "2 frames planes tracks"]) -> Capsules:
+def explain(
+    network: Any, variables: Variables, tracks: Float[Array | np.ndarray, "2 frames planes tracks"]
+) -> Capsules:
     return jax.device_get(
         jax.jit(network.apply, static_argnames="method")(variables._asdict(), tracks, method="explain")
     )
 
 
-def shift_response(network: MCAE, variables: Variables, tracks: Float[np.ndarray, "2 frames tracks"]) -> ShiftResponse:
+def shift_response(network: Any, variables: Variables, tracks: Float[np.ndarray, "2 frames tracks"]) -> ShiftResponse:
     """Shift tracks by up to 0.2 along each axis, and see how the segment capsules' poses follow."""
     shifts = np.concatenate([np.zeros((1, 2)), *(step * np.eye(2) for step in (-0.2, -0.1, 0.1, 0.2))])
     capsules = explain(network, variables, tracks[:, :, None] + shifts.T[:, None, :, None])  # one plane per shift

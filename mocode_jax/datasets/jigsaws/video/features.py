@@ -49,9 +49,7 @@ class VitFeatures:
             vit, params = self._network
             frames, parts = decode_frames(place, content, vit.size, self._preprocessor), []
             while images := list(islice(frames, FRAMES_PER_CALL)):
-                parts.append(
-                    np.asarray(_apply(vit, params, padded(np.stack(images), 0, FRAMES_PER_CALL)))[: len(images)]
-                )
+                parts.append(np.asarray(_apply(vit, params, padded(np.stack(images), FRAMES_PER_CALL)))[: len(images)])
             write_arrays(file, **(stored := {"features": np.concatenate(parts)}))
         return stored["features"]
 
@@ -84,7 +82,7 @@ def _paired(trial: Recording, features: Float[np.ndarray, "frames width"]) -> Re
     """The two start together. Video past the kinematics is dropped, and frames without video are missing."""
     if (short := len(trial) - len(features)) > 0:
         log.warning("%s: the video ends %d frames before the kinematics. Those are not scored", trial.name, short)
-    values, valid = padded(features[: len(trial)], 0, len(trial)), trial.valid & (np.arange(len(trial)) < len(features))
+    values, valid = padded(features[: len(trial)], len(trial)), trial.valid & (np.arange(len(trial)) < len(features))
     return replace(trial, values=values, valid=valid, channels=_names(features), targets=trial.values)
 
 
