@@ -14,7 +14,7 @@ from sklearn import cluster, linear_model, metrics, neighbors, preprocessing
 from mocode_jax.evaluation.clip_probe import nearest_neighbour
 from mocode_jax.evaluation.frame_probe import PENALTIES
 from mocode_jax.evaluation.logistic import LogisticRegression
-from mocode_jax.nn import convolutions, layers, tracks
+from mocode_jax.nn import layers, tracks
 from mocode_jax.ops import ALONE
 from mocode_jax.process import keep_freed_memory
 from mocode_jax.segmentation.grouping import STARTS, kmeans
@@ -35,10 +35,6 @@ def modules():
     (x,) = normal((2560, 64))
     plain = nn.Sequential([nn.LayerNorm(), nn.Dense(256)])
     yield "`LayerNorm` and `Dense`, 2,560 × 64 to 256", both_ways(layers.Dense(256, norm=True), x), both_ways(plain, x)
-    for time_steps, width, features in ((512, 36, 32), (128, 64, 96)):
-        (x,) = normal((8, time_steps, width))
-        ours = both_ways(convolutions.Conv(features, 25), x, np.ones(x.shape[:2], bool))
-        yield f"`Conv` of the TCN, {width} to {features} channels", ours, both_ways(nn.Conv(features, (25,)), x)
     (x,) = normal((8, 4, 15_360))
     theirs = both_ways(nn.Conv(16, (4,), 2, padding=1, use_bias=False), x.T)
     yield "`Conv` of MCAE, 15,360 snippets", both_ways(tracks.HalvingConv(16), x), theirs

@@ -97,14 +97,16 @@ def test_the_vit_follows_its_equations_and_its_weights_round_trip(weights, tmp_p
 
 
 def test_the_published_model_gives_the_outputs_of_transformers():
-    transformers, torch = pytest.importorskip("transformers"), pytest.importorskip("torch")
-    name = "google/vit-base-patch16-224"
+    """Every 96th value of the class token, as `ViTModel` of `transformers` 5.27.1 gives it. The weights have 346 MB."""
+    expected = [0.38195, 0.15246, -1.2249, -0.1072, -1.77215, 0.04887, 0.29991, 0.88005]
     images = np.random.default_rng(0).integers(256, size=(1, 224, 224, 3), dtype=np.uint8)
-    with torch.no_grad():
-        theirs = transformers.ViTModel.from_pretrained(name, add_pooling_layer=False)
-        expected = theirs(torch.tensor(images / 127.5 - 1).float().permute(0, 3, 1, 2)).last_hidden_state[:, 0].numpy()
-    vit, params = read_vit(find_weights(name))
-    assert_trees_close(jax.jit(vit.apply)({"params": params}, images), expected, 1e-4)
+    try:
+        vit, params = read_vit(find_weights("google/vit-base-patch16-224"))
+    except mc.MocodeError as error:
+        if "could not be downloaded" not in str(error):
+            raise
+        pytest.skip("the Hugging Face hub is out of reach")
+    assert_trees_close(jax.jit(vit.apply)({"params": params}, images)[0, ::96], np.array(expected), 1e-4)
 
 
 def test_tuning_learns_what_a_frame_shows(weights):

@@ -23,8 +23,8 @@ def times_tangent(
         if not copy_x:
             return written_out(jax.lax.dot_general(written_out(tangent.T), x, (((1,), (1,)), ((), ())))).T
         # In float32, or a conversion would come between the product and a transposition that XLA must fold into it.
-        operands = (y.astype(jnp.promote_types(x.dtype, jnp.float32)) for y in (written_out(x.T), tangent))
-        return jax.lax.dot_general(*operands, (((0,), (0,)), ((), ()))).astype(x.dtype)
+        left, right = (y.astype(jnp.promote_types(x.dtype, jnp.float32)) for y in (written_out(x.T), tangent))
+        return jax.lax.dot_general(left, right, (((0,), (0,)), ((), ()))).astype(x.dtype)
 
     return jax.lax.platform_dependent(x, tangent, cpu=on_cpu, default=jnp.matmul)
 
