@@ -30,7 +30,8 @@ with _epy.lazy_api_imports(globals()):
         segment_means,
         windowed_causal_attention,
     )
-    from mocode_jax.reports.reporting import figures, report, study
+    from mocode_jax.reports.loading import study
+    from mocode_jax.reports.reporting import figures, report
     from mocode_jax.settings.registry import register_dataset, register_model
     from mocode_jax.sweeps.sweeping import sweep
     from mocode_jax.training.hosts import connect

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
@@ -53,12 +54,13 @@ def read_settings(name: str | Path, overrides: Overrides = None) -> dict[str, An
 def without_replaced(settings: Settings, owners: Settings) -> dict[str, Any]:
     """Where another model or dataset is named, it keeps those of the earlier one's keys that it has too.
 
-    A user's model keeps none: its `width` has nothing to do with ours.
+    A user's model keeps none of a built-in one's: its `width` has nothing to do with ours.
     """
     names = {"model": str(settings.get(MODELS.key, DEFAULT_MODEL)), "data": str(settings.get(DATASETS.key))}
     stale = [key for key, owner in owners.items() if names[key.partition(".")[0]].lower() != owner.lower()]
     known = keys_for(settings) if stale else {}
-    dropped = [key for key in stale if key not in known or (key.startswith("model.") and ":" in names["model"])]
+    ours = [key for key in stale if key.startswith("model.") and ":" in names["model"] and ":" not in owners[key]]
+    dropped = [key for key in stale if key not in known or key in ours]
     return {key: value for key, value in settings.items() if key not in dropped}
 
 
@@ -140,6 +142,11 @@ def _with_tables(data: type[DataConfig], model: type[ModelConfig]) -> Any:
 
 def _parsed(name: str, value: Any, key: Key) -> Any:
     """What is left to do, such as text to a number, msgspec does."""
+    if key.optional and str(value).lower() in ("none", "null"):
+        return None
+    if isinstance(value, str) and {int, str} <= set(get_args(key.type)):  # it has no annotation
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(value, type=bool | int | float)
     if key.is_list:
         items = split_list(value) if isinstance(value, str) else value if hasattr(value, "__len__") else [value]
         return [str(item) if get_args(key.type)[:1] == (str,) else item for item in items]

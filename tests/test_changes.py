@@ -15,6 +15,7 @@ from tiny import MOTION_CODE, contents, matched_scores
 import mocode_jax as mc
 from mocode_jax.cli import main
 from mocode_jax.datasets.gait import CHANNELS
+from mocode_jax.evaluation.stored import read_results
 from mocode_jax.reports import reporting
 
 NEW = gait_frame(9)
@@ -117,7 +118,7 @@ def test_the_label_free_score_is_that_of_the_files_that_segment_writes(original,
     files = mc.segment(original, original / "source", tmp_path, int(truth.max()) + 1)
     truths = np.split(truth, np.cumsum(list(map(len, recordings)))[:-1])
     scores = matched_scores(truths, [pd.read_csv(file)["group"].to_numpy() for file in files])
-    results = reporting.read_results(mc.load(original).workdir)
+    results = read_results(mc.load(original).workdir)
     assert results.features["trained model"].scores["label_free"] == pytest.approx(scores)
 
 

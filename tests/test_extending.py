@@ -11,14 +11,19 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from own_files import gait_frame
 from tiny import GAIT, MOTION_CODE, arguments, dataset_of, logged
 
 import mocode_jax as mc
 from mocode_jax.cli import main
-from mocode_jax.config import load_config
+from mocode_jax.config import load_config, resolve
+from mocode_jax.datasets.gait import CHANNELS
+from mocode_jax.settings import DataSize, Frames
 from mocode_jax.settings.registry import DATASETS, MODELS
+from mocode_jax.sweeps.plan import plan
 
 ROOT = Path(__file__).parents[1]
 SHORT = {key: value for key, value in GAIT.items() if not key.startswith("model.")}
@@ -210,3 +215,41 @@ def test_a_function_may_yield_clips_with_numbers_as_labels():
     dataset = dataset_of(load_config("clips", {"data.name": "strokes"}))
     assert dataset.classes == ("0", "1")
     assert [(clip.name, clip.label, len(clip)) for clip in dataset.held_out] == [("s0", 0, 32), ("s1", 1, 32)]
+
+
+def test_settings_take_their_types_from_defaults_and_from_optional_annotations():
+    @mc.register_dataset("typed")
+    def typed(sizes=(1, 2), limit=None, names=["a"], span: "Frames | None" = None, x: "Unknown" = 1) -> "Unknown":  # noqa: B006
+        raise NotImplementedError
+
+    words = {"sizes": "[3,4]", "limit": "3", "names": "b,c", "span": "2s", "x": "5"}
+    settings = {"data.name": "typed"} | {f"data.{key}": value for key, value in words.items()}
+    data = resolve(settings, "", DataSize(10, 100, 0)).data
+    assert (data.sizes, data.limit, data.names, data.span, data.x) == ((3, 4), 3, ["b", "c"], 20, 5)
+    assert resolve(settings | {"data.span": "None"}, "").data.span is None
+
+
+def test_a_data_frame_keeps_its_names_and_its_column_of_labels_is_no_channel(tmp_path):
+    @mc.register_dataset("frames")
+    def frames():
+        for i in range(2):
+            frame = gait_frame(i, 12).drop(columns="activity").assign(y=lambda x: x.index // 100 % 2)
+            yield mc.Table(i, frame.iloc[:, :: 1 - 2 * i], attributes={"subject": pd.NA})
+
+    settings = {**MOTION_CODE, "data.name": "frames", "data.label_column": "y", "data.force": True}
+    model = mc.train("recordings", tmp_path / "run", settings)
+    assert (model.channels, dataset_of(model.config).classes) == (CHANNELS, ("0", "1"))
+    del DATASETS._entries["frames"]  # as in a process that has not registered it
+    mc.load(tmp_path / "run").save(tmp_path / "copy")
+    assert json.loads((tmp_path / "copy/config.json").read_text())["data"]["name"] == "frames"
+
+
+def test_a_sweep_tells_trials_apart_when_a_default_of_ones_own_has_changed(tmp_path):
+    def trial(default):
+        @mc.register_dataset("changing")
+        def changing(size: int = default):
+            raise NotImplementedError
+
+        return plan([{"data.name": "changing"}], "", tmp_path)[0].workdir.path
+
+    assert trial(8) == trial(8) != trial(32)

@@ -65,6 +65,14 @@ def test_a_sweep_runs_every_fold_and_takes_test_subjects_as_one_value(tmp_path):
     assert {trial.config.data.test_subjects for trial in trials} == {("1", "2")}
 
 
+def test_a_sweep_over_folds_averages_its_baselines_over_them_too(tmp_path):
+    grid = {**GAIT, "data.fold": "subjects", "data.folds": 2, "data.test_subjects": 1}
+    ranking = mc.sweep("demo", tmp_path, grid)
+    each = [json.loads(file.read_text())["scores"]["raw inputs"]["accuracy"] for file in tmp_path.glob("baselines*")]
+    assert len(set(each)) == 2
+    assert ranking.baselines["raw inputs"]["accuracy"] == pytest.approx(np.mean(each))
+
+
 def test_a_folder_is_cross_validated_and_its_scores_are_those_of_the_pooled_tables(tmp_path):
     source = write_subjects(tmp_path / "files")
     run, settings = source / "run", {**MOTION_CODE, "data.source": source, "data.force": True}

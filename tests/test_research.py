@@ -42,6 +42,9 @@ def test_fine_tuning_starts_from_the_weights_and_preprocessing_of_another_run(fi
     with pytest.raises(mc.MocodeError, match="other units"):
         mc.train("recordings", tmp_path / "other", {**settings, "data.source": tmp_path / "units"})
 
+    with pytest.raises(mc.MocodeError, match="a different run"):
+        mc.train("recordings", tmp_path / "run", {**settings, "train.init": ""})
+
     shutil.rmtree(parent)
     shutil.rmtree(tmp_path / "run/checkpoints/8")
     assert_trees_close(mc.train("recordings", tmp_path / "run", settings).variables, model.variables, 0)

@@ -44,6 +44,8 @@ def train_settings(settings: Mapping[str, Any], origin: str, directory: Workdir)
     directory.check_config(config, undecided)
     if config.data.is_cross_validated:
         folds = [fold for scheme in fold_directories(config, directory).values() for fold in scheme]
+        for fold in folds:  # none is changed unless all can be
+            fold.check_config(resolve({**settings, "data.fold": fold.path.name}, origin), undecided)
         for fold in folds:
             train_settings({**settings, "data.fold": fold.path.name}, origin, fold)
             if fold is folds[0] and hosts.is_writer():  # only now are the settings known to be right, and resolved

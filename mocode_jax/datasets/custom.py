@@ -93,23 +93,27 @@ def _read(config: Any, request: Request) -> Corpus:
 
 def _plain(table: Table, hints: Hints) -> Table:
     """With text for labels and attributes, as a file would give them."""
+    from mocode_jax.io.arrays import array_table  # pandas is slow to import
+
     text: Callable[..., Any] = np.frompyfunc(_text, 1, 1)
+    found = array_table(table.name, table.values, table.channels, hints)  # a channel may be the time, or the labels
     return replace(
         table,
-        values=np.asarray(table.values, np.float32),
-        channels=table.channels and tuple(table.channels),
-        times=None if table.times is None else seconds_from(table.times),
+        values=found.values,
+        channels=found.channels,
+        times=found.times if table.times is None else seconds_from(table.times),
         rate=table.rate or hints.rate,
-        labels=None if table.labels is None else text(table.labels),
-        attributes={key: text(value) for key, value in table.attributes.items() if text(value)},
+        labels=found.labels if table.labels is None else text(table.labels),
+        attributes={**found.attributes, **{key: text(x) for key, x in table.attributes.items() if text(x)}},
     )
 
 
 def _text(value: Any) -> str:
-    """None, NaN and negative numbers stand for no label."""
+    """What is missing, and a negative number, stand for no label."""
     if isinstance(value, Real) and not isinstance(value, bool):
         return f"{value:.15g}" if float(value) >= 0 else ""
-    return "" if value is None else str(value).strip()
+    text = (value.decode() if isinstance(value, bytes) else str(value)).strip()
+    return "" if value is None or text == "<NA>" else text
 
 
 def labelled_whole(table: Table) -> Table:

@@ -130,10 +130,11 @@ class Encoding:
     def keyframes(self) -> Bool[np.ndarray, " time"]:
         """True at the first row of each keyframe."""
         recording = self.recording
-        if not (rollout := self.model.method.rollout(self.model.variables, self._frame_codes, recording.valid)):
+        if not (rollout := self.model.method.rollout):
             raise MocodeError("Keyframes need the model's `rollout`, which it does not define.")
+        lags = rollout(self.model.variables, self._frame_codes, recording.valid).lags
         rows = np.zeros(len(self.codes), bool)
-        rows[recording.by_frame(np.arange(len(rows)))[find_keyframes(rollout.lags, recording.valid)]] = True
+        rows[recording.by_frame(np.arange(len(rows)))[find_keyframes(lags, recording.valid)]] = True
         return rows
 
     @cached_property

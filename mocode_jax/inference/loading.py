@@ -52,14 +52,14 @@ def build_model(
 
 
 def trust(workdir: Place) -> dict[str, str]:
-    """Let a run import the model and the dataset that it names, from now on. Returns where each was found."""
+    """Let a run, or a sweep's, import the model and the dataset that it names. Returns where each was found."""
     directory, found = Workdir(workdir), {}
-    settings = directory.settings()
-    for key in directory.untrusted(settings):
-        if not module_location(name := settings[key]):
-            raise MocodeError(directory.refusal(key, settings))
-        found[name] = module_location(name)
-        remember(directory.path, name)
+    for run in [*map(Workdir, directory.path.glob("trials/*"))] or [directory]:
+        for key in run.untrusted(settings := run.settings()):
+            if not (place := module_location(name := settings[key])):
+                raise MocodeError(run.refusal(key, settings))
+            found[name] = place
+            remember(directory.path, name)
     return found
 
 
@@ -92,12 +92,14 @@ def trained_folds(directory: Workdir, config: Config) -> dict[str, list[Workdir]
 
 def _without_loader(directory: Workdir) -> Config | None:
     """Using a model takes none of the code that loaded its data. If that is untrusted or absent, a stub stands in."""
-    if directory.untrusted(settings := directory.settings()) != [DATASETS.key]:
+    settings = directory.settings()
+    loader, untrusted = str(settings.get(DATASETS.key)), directory.untrusted(settings)
+    if untrusted != [DATASETS.key] and (untrusted or ":" in loader or DATASETS.is_registered(loader)):
         return None
 
     def refuse() -> None:
         raise MocodeError(directory.refusal(DATASETS.key, settings))
 
-    register_dataset(name := f"unopened loader of {directory.path}".replace(":", ""))(refuse)
+    register_dataset(name := f"unopened:{directory.path}")(refuse)
     keys = keys_for(own := settings | {DATASETS.key: name})
     return directory.config({key: value for key, value in own.items() if key in keys})

@@ -24,7 +24,7 @@ def save_model(model: "Model", place: str | os.PathLike[str]) -> None:
     source, target = model.workdir, location(place)
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise MocodeError(f"{target} is not empty. Choose a new folder.")
-    same_run = source.trained_on() == model.stats and source.config().seed == model.config.seed
+    same_run = source.trained_on() == model.stats and source.settings()["seed"] == model.config.seed
     as_stored = same_run and not model.changed and _newest_checksum(source) == model.checksum
     derived: tuple[epath.Path, ...] = (
         source.groups,

@@ -52,9 +52,12 @@ class Table:
     """What the reader did that the user should know."""
 
     def __post_init__(self) -> None:
-        for name in ("values", "times", "labels"):
-            if (given := getattr(self, name)) is not None and not isinstance(given, np.ndarray):
-                object.__setattr__(self, name, np.asarray(given))
+        names = getattr(self.values, "columns", None) if self.channels is None else self.channels  # of a data frame
+        arrays = {
+            name: np.asarray(x) for name in ("values", "times", "labels") if (x := getattr(self, name)) is not None
+        }
+        vars(self).update(arrays, name=str(self.name), attributes=self.attributes or {})
+        vars(self).update(channels=None if names is None else tuple(map(str, names)))
         if self.values.ndim != 2 or not self.values.size:
             raise MocodeError(
                 f"{self}: expected [time, channels] with at least one frame, got {list(self.values.shape)}."

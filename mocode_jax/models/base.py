@@ -99,8 +99,9 @@ class Method(ABC):
         """Whether batches are to have `subject_inputs`."""
         return False
 
-    def rollout(self, variables: Variables, representation: np.ndarray, valid: Valid) -> Rollout | None:
-        """For keyframes, if the model has a decoder that attends."""
+    @property
+    def rollout(self) -> Callable[..., Rollout] | None:
+        """If the model has a decoder that attends: from variables, a recording's representation and its mask."""
         return None
 
     def classify(self, variables: Variables, features: np.ndarray, valid: Valid) -> Int[np.ndarray, " labels"]:

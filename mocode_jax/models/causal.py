@@ -1,6 +1,7 @@
 """What MotionCode and its continuous counterpart share: reconstruction errors, and use on whole recordings."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -88,7 +89,11 @@ class CausalAutoencoder(FrameMethod):
         )
         return joined(chunks, len(codes))
 
-    def rollout(self, variables: Variables, representation: np.ndarray, valid: Bool[np.ndarray, " time"]) -> Rollout:
+    @property
+    def rollout(self) -> Callable[..., Rollout]:
+        return self._rollout
+
+    def _rollout(self, variables: Variables, representation: np.ndarray, valid: Bool[np.ndarray, " time"]) -> Rollout:
         past, time = self.decoder.window - 1, len(valid)
         reach, products = self.decoder.layers * past, range(self.decoder.layers)
         carry = (

@@ -1,4 +1,4 @@
-"""Looking at a run: its study, its figures and its report."""
+"""A run's figures and its report."""
 
 import io
 import json
@@ -17,22 +17,18 @@ from matplotlib.figure import Figure
 from mocode_jax.data.clips import Clips
 from mocode_jax.data.crops import Crops
 from mocode_jax.data.dataset import Dataset
-from mocode_jax.errors import MocodeError
 from mocode_jax.evaluation.predictions import FRAMES, Predictions
-from mocode_jax.evaluation.probing import probe
 from mocode_jax.evaluation.results import Results
-from mocode_jax.evaluation.stored import StoredScores, read_results
 from mocode_jax.inference.loading import overridden, reopen, trained_folds
 from mocode_jax.inference.model import Model
-from mocode_jax.io.failures import StorageError
 from mocode_jax.io.storage import write_json, write_whole
 from mocode_jax.io.table import UNLABELLED
 from mocode_jax.paths import Place
 from mocode_jax.reports import code_figures, page
+from mocode_jax.reports.loading import stored_scores, study_of, with_probed_labels
 from mocode_jax.reports.run_figures import confusion_figure, curves_figure
 from mocode_jax.reports.strips import Snippets, snippets
-from mocode_jax.reports.study import Study, Timeline
-from mocode_jax.segmentation.keyframes import find_keyframes
+from mocode_jax.reports.study import Study
 from mocode_jax.settings.fields import Role
 from mocode_jax.settings.files import Overrides
 from mocode_jax.training.logs import logged_lines
@@ -50,18 +46,6 @@ class _Material(NamedTuple):
     studies: list[Study]
     snippets: list[Snippets]
     files: list[Path]
-
-
-def study(workdir: Place, overrides: Overrides = None) -> Study:
-    """The codes, keyframes, graphs and statistics of all of a run's recordings."""
-    directory = Workdir(workdir)
-    overrides = _with_probed_labels(directory, overrides)
-    model, dataset = reopen(directory, overrides)
-    if model.config.data.clips:
-        raise MocodeError(f"{directory.path} is a run on clips, which have no timeline to study.")
-    stored = _stored_scores([directory], overrides)[directory]
-    current = stored.are_of(model.step, dataset.basis, dataset)
-    return _study(model, dataset, stored.tasks if current else (), everything=True)
 
 
 def figures(workdir: Place, overrides: Overrides = None) -> list[Path]:
@@ -83,7 +67,7 @@ def report(workdir: Place, overrides: Overrides = None) -> Path:
 
 
 def _gather(directory: Workdir, overrides: Overrides) -> _Material:
-    overrides = _with_probed_labels(directory, overrides)
+    overrides = with_probed_labels(directory, overrides)
     config, runs, notes = overridden(directory, overrides), [directory], []
     if config.data.is_cross_validated:
         scheme, runs = next(iter(trained_folds(directory, config).items()))
@@ -91,7 +75,7 @@ def _gather(directory: Workdir, overrides: Overrides) -> _Material:
             f"Each recording is shown as the fold of {scheme} that held it out saw it. Models differ between folds, "
             f"so the sections on codes and on the model are those of {runs[0].path.name}."
         )
-    scores = _stored_scores([directory, *runs], overrides)
+    scores = stored_scores([directory, *runs], overrides)
     studies, steps, basis, agreeing, own = list[Study](), [], "", True, {}
     for run in runs:
         model, dataset = reopen(run, overrides)
@@ -99,7 +83,7 @@ def _gather(directory: Workdir, overrides: Overrides) -> _Material:
         basis += dataset.basis
         agreeing &= (current := scores[run].are_of(model.step, dataset.basis, dataset))
         if not config.data.clips:
-            studies.append(_study(model, dataset, scores[run].tasks if current else (), everything=not studies))
+            studies.append(study_of(model, dataset, scores[run].tasks if current else (), everything=not studies))
         if run is runs[0]:
             own = _model_figures(model, dataset)
     notes.insert(0, f"The checkpoint of step {min(steps):,} of {model.config.train.steps:,}.")
@@ -128,51 +112,6 @@ def _gather(directory: Workdir, overrides: Overrides) -> _Material:
     return _Material(
         notes, pictures, list(own), probes, studies, tiles, [directory.figures / name for name in contents]
     )
-
-
-def _with_probed_labels(directory: Workdir, overrides: Overrides) -> Overrides:
-    """Files of labels that `probe` was given are used again, unless others are."""
-    given = results.settings if (results := read_results(directory)) else {}
-    paths = {key: given.get(key) for key in directory.config().select(Role.LABELS)}
-    return {key: path for key, path in paths.items() if path and Path(path).exists()} | dict(overrides or {})
-
-
-def _stored_scores(runs: Sequence[Workdir], overrides: Overrides) -> dict[Workdir, StoredScores]:
-    """If any are damaged, the first run, which holds the others, is probed again."""
-    stored = {run: StoredScores.read(run) for run in dict.fromkeys(runs)}
-    if not any(own.damaged for own in stored.values()):
-        return stored
-    given = results.settings if (results := stored[runs[0]].results) else {}
-    settings = {key: given[key] for key in runs[0].config().select(Role.PROBE, without=Role.PATH) if key in given}
-    try:
-        probe(runs[0].path, settings | dict(overrides or {}))
-    except StorageError:
-        raise
-    except MocodeError as error:
-        log.warning("The scores could not be rebuilt. %s", error)
-    return {run: StoredScores.read(run) for run in stored}
-
-
-def _study(model: Model, dataset: Dataset, tasks: Sequence[Predictions], *, everything: bool) -> Study:
-    timelines, predicted, coder, represent = [], dict[str, np.ndarray](), model.coder, model.features().represent
-    for task in (task for task in tasks if task.task == FRAMES):
-        numbers = [dataset.classes.index(name) if name in dataset.classes else UNLABELLED for name in task.classes]
-        predicted = task.by_recording(np.array(numbers)[task.main])
-    for recording, held_out in [(r, True) for r in dataset.held_out] + [
-        (r, False) for r in dataset.train if everything
-    ]:
-        representation = represent(recording)
-        timeline = Timeline(recording, held_out, representation if coder else None)
-        if rollout := model.method.rollout(model.variables, representation, recording.valid):
-            timeline = timeline._replace(
-                keyframes=find_keyframes(rollout.lags, recording.valid), received=rollout.received
-            )
-        if held_out and len(predicted.get(recording.name, ())) == len(recording.by_row(recording.valid)):
-            timeline = timeline._replace(predictions=recording.by_frame(predicted[recording.name]))
-        timelines.append(timeline)
-    stats, targets = model.stats, model.stats.preparation.targets
-    channels = targets.features if targets else stats.channels
-    return Study(timelines, dataset.classes, channels, stats.targets or stats.inputs, coder.codebook if coder else None)
 
 
 def _study_figures(study: Study, tiles: list[Snippets]) -> Iterator[tuple[str, Figure]]:

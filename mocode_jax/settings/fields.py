@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Mapping
 from enum import Flag, auto
 from functools import cache
-from typing import Annotated, Any, NamedTuple, get_args, get_origin
+from types import NoneType, UnionType
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 import msgspec
 from msgspec import Meta
@@ -71,6 +72,7 @@ class Key(NamedTuple):
     default: Any
     role: Role
     auto: Auto | None
+    optional: bool
 
     @property
     def is_list(self) -> bool:
@@ -92,13 +94,15 @@ def keys_of(section: type[Section], prefix: str = "") -> dict[str, Key]:
     """Each field by its dotted key, those of inner sections included."""
     keys: dict[str, Key] = {}
     for field in msgspec.structs.fields(section):
-        kind, *notes = get_args(field.type) if get_origin(field.type) is Annotated else (field.type,)
+        options = get_args(field.type) if get_origin(field.type) in (Union, UnionType) else ()
+        kind = options[0] if options[1:] == (NoneType,) else field.type
+        kind, *notes = get_args(kind) if get_origin(kind) is Annotated else (kind,)
         if not get_origin(kind) and isinstance(kind, type) and issubclass(kind, Section):
             keys |= keys_of(kind, f"{prefix}{field.name}.")
         else:
             role = Role(sum({bit.value for note in notes if isinstance(note, Role) for bit in note}))
             rule = next((note for note in notes if isinstance(note, Auto)), None)
-            keys[prefix + field.name] = Key(kind, field.default, role, rule)
+            keys[prefix + field.name] = Key(kind, field.default, role, rule, NoneType in options)
     return keys
 
 

@@ -24,18 +24,20 @@ def presets() -> list[str]:
 def merge_settings(name: str | Path, overrides: Overrides = None) -> tuple[dict[str, Any], dict[str, Any]]:
     """A preset or a file as dotted keys, over its `base` and under `overrides`. Nothing is checked yet.
 
-    Also returns, for each `model.*` and `data.*` key from a file, the model or dataset that it was written for.
+    Also returns, for each `model.*` and `data.*` key, the model or dataset that its file names, if it does.
     """
     settings, owners = dict[str, Any](), dict[str, Any]()
-    for layer in _layers(name, Path(), f"--config {name}", ()):
+    for layer, is_preset in _layers(name, Path(), f"--config {name}", ()):
         settings |= layer
-        names = {"model": settings.get("model.name", DEFAULT_MODEL), "data": settings.get("data.name")}
-        owners |= {key: names.get(key.partition(".")[0]) for key in layer if not key.endswith(".name")}
+        names = {"model.name": DEFAULT_MODEL} | layer if is_preset else layer
+        owners |= {key: names.get(f"{key.partition('.')[0]}.name") for key in layer if not key.endswith(".name")}
     overrides = dict(overrides or {})
     return settings | overrides, {key: x for key, x in owners.items() if isinstance(x, str) and key not in overrides}
 
 
-def _layers(name: str | Path, folder: Path, given_as: str, children: tuple[Path, ...]) -> list[dict[str, Any]]:
+def _layers(
+    name: str | Path, folder: Path, given_as: str, children: tuple[Path, ...]
+) -> list[tuple[dict[str, Any], bool]]:
     file = PRESETS / f"{name}.toml" if name in presets() else folder / os.path.expanduser(name)  # noqa: PTH111
     if not file.is_file():
         raise MocodeError(
@@ -49,8 +51,11 @@ def _layers(name: str | Path, folder: Path, given_as: str, children: tuple[Path,
     except ValueError as error:
         raise MocodeError(f"{name} is not TOML in UTF-8: {error}") from None
     if (base := own.pop("base", None)) is None:
-        return [own]
-    return [*_layers(str(base), file.parent, f"{name}: base={base}", (*children, file.resolve())), own]
+        return [(own, name in presets())]
+    return [
+        *_layers(str(base), file.parent, f"{name}: base={base}", (*children, file.resolve())),
+        (own, name in presets()),
+    ]
 
 
 def parse_overrides(arguments: Iterable[str]) -> dict[str, str]:

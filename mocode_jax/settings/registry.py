@@ -26,7 +26,7 @@ class Registry:
         """A decorator. The name then works in this process's configs, in any letter case."""
 
         def add(entry: Entry) -> Entry:
-            self._entries[name.lower()] = entry
+            self._entries[name if ":" in name else name.lower()] = entry
             return entry
 
         return add
@@ -35,12 +35,16 @@ class Registry:
         """Whether `name` is a `module:Name` that this process has not been asked for yet."""
         return ":" in name and name not in self._entries
 
+    def is_registered(self, name: str) -> bool:
+        _import_modules(self._package)
+        return name in self._entries
+
     def find(self, name: str) -> tuple[str, Any]:
         """The name as it is stored, and what it stands for."""
         _import_modules(self._package)
-        if ":" in name:
+        if self.needs_import(name):
             self._entries[name] = _imported(name, f"{self.key}={name}")
-        elif (name := name.lower()) not in self._entries:
+        elif ":" not in name and (name := name.lower()) not in self._entries:
             problem = f"{self.key}={name} is not possible" if name else f"{self.key} is not set"
             known = ", ".join(sorted(other for other in self._entries if ":" not in other))
             raise MocodeError(f"{problem}. Choose from {known}; or give your own as module:Name.")

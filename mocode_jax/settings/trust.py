@@ -22,13 +22,15 @@ def is_trusted(workdir: Place, name: str) -> bool:
 
 
 def module_location(name: str) -> str:
-    """The file or folder that the first part of `module:Name` would be imported from. Nothing is imported."""
-    top = name.partition(":")[0].partition(".")[0]
-    if not top.isidentifier() or top == "__main__":
+    """The file that `module:Name` would be imported from, or "" if there is none. Nothing is imported."""
+    top, *inner = name.partition(":")[0].split(".")
+    if ":" not in name or not top.isidentifier() or top == "__main__":
         return ""
     spec = getattr(sys.modules[top], "__spec__", None) if top in sys.modules else importlib.util.find_spec(top)
     spec = spec or PathFinder.find_spec(top, [str(Path.cwd())])
-    return os.path.realpath(spec.origin or next(iter(spec.submodule_search_locations or [""]))) if spec else ""
+    for part in inner:
+        spec = PathFinder.find_spec(part, [*(spec.submodule_search_locations or ())]) if spec else None
+    return os.path.realpath(spec.origin) if spec and spec.origin else ""
 
 
 def _canonical(workdir: Place) -> str:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from mocode_jax.errors import MocodeError
 from mocode_jax.io.storage import read_derived, read_json
 from mocode_jax.settings.fields import Role
 from mocode_jax.sweeps.ranking import Outcome
+from mocode_jax.training.checkpoints import newest_variables
 from mocode_jax.training.data import open_data
 from mocode_jax.training.fine_tuning import with_inherited
 from mocode_jax.training.hparams import static_keys
@@ -33,14 +35,20 @@ class Planned(NamedTuple):
 def plan(settings: Sequence[Mapping[str, Any]], origin: str, root: epath.Path) -> list[Planned]:
     """A trial's directory is named by its settings, so a wider sweep finds the trials of a narrower one."""
     trials, folds = dict[str, Planned](), dict[str, list[str]]()
+    weights_of = cache(lambda run: newest_variables(Workdir(run))[2])
     for own in (fold for one in settings for fold in _by_fold({"data.split": "validation", **one}, origin, folds)):
         own = with_inherited(own, origin)
         config, keys = resolve(own, origin), keys_for(own)
         if config.data.split != "validation":
             raise MocodeError("A sweep chooses settings, so it must not see the test data. Leave data.split unset.")
         flat = config.select() | {key: own[key] for key in needing_data(own)}
-        # Defaults are left out, so that new settings rename nothing.
-        stated = {k: x for k, x in sorted(flat.items()) if x != keys[k].default and Role.RESUME not in keys[k].role}
+        # Our defaults are left out, so that new settings rename nothing. A user's may change between two sweeps.
+        theirs = tuple(
+            x for x in ("model", "data") if not type(getattr(config, x)).__module__.startswith("mocode_jax.")
+        )
+        usual = {key: field.default for key, field in keys.items() if not key.startswith(theirs)}
+        stated = {k: x for k, x in sorted(flat.items()) if x != usual.get(k) and Role.RESUME not in keys[k].role}
+        stated |= {"train.init": weights_of(config.train.init)} if config.train.init else {}
         name = hashlib.sha256(repr(stated).encode()).hexdigest()[:12]
         if trials.setdefault(name, Planned(own, config, flat, Workdir(root / "trials" / name))).flat != flat:
             raise MocodeError("Trials must differ in how they train. Paths, logging and probe.* take one value each.")

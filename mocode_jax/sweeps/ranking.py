@@ -85,7 +85,7 @@ class Ranking:
 
     def __str__(self) -> str:
         keys, shown = list(self.entries[0].settings), [s for s in self.scores if s == self.metric or s == "f1@50"]
-        rows = [["", *keys, *shown, "seeds", "first trial"]]
+        rows = [["", *keys, *shown, "trials", "first trial"]]
         for place, entry in enumerate(self.entries, start=1):
             scores = [
                 " ± ".join(
@@ -124,7 +124,7 @@ class Ranking:
             axes.axvline(scores[score], color="0.4", linestyle=style, label=name)
         names = [", ".join(f"{key.rpartition('.')[2]}={value}" for key, value in e.settings.items()) for e in entries]
         axes.set_yticks(places, names, fontsize=8, parse_math=False)
-        axes.set(xlabel=f"validation {score}: mean and deviation over seeds", ylim=(len(entries) - 0.5, -0.5))
+        axes.set(xlabel=f"validation {score}: mean and deviation over seeds and folds", ylim=(len(entries) - 0.5, -0.5))
         if self.baselines:
             figure.legend(loc="outside upper right", ncols=3, frameon=False)
         figure.savefig(buffer := io.BytesIO(), format="png", dpi=110)

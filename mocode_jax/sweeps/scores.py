@@ -1,8 +1,10 @@
 """Scoring a sweep's trials and its baselines on the validation split."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from statistics import fmean
+from urllib.parse import quote
 
 import jax
 import msgspec
@@ -28,7 +30,7 @@ from mocode_jax.training import loop
 from mocode_jax.training.data import resolve_auto
 from mocode_jax.training.experiment import Experiment
 
-BASELINES, LOSS_BATCHES = "baselines.json", 20
+LOSS_BATCHES = 20
 SCORES = ("accuracy", "macro_recall", "edit", "f1@10", "f1@25", "f1@50", "without_copies")
 OUTPUTS = ("decoded", "per_frame", "whole_recordings", "linear", "1-NN")
 WITHOUT_LABELS = ("explained_variance", "loss")
@@ -100,9 +102,23 @@ def find_baselines(first: Planned, data: SweepData, root: epath.Path, metric: st
         config = resolve_auto(first.settings, "", dataset, stats)
         model = build_model(config, stats, Variables({}, {}), 0, first.workdir)
         scores = _probed({UNTRAINED: untrained(model, dataset), **model.baselines()}, dataset, config)
-        write_json(root / BASELINES, _Baselines(f"{first.workdir.path.name} {basis}", scores))
+        write_json(_baselines_file(first, root), _Baselines(f"{first.workdir.path.name} {basis}", scores))
 
 
 def stored_baselines(first: Planned, basis: str, root: epath.Path) -> dict[str, Scores]:
-    stored = read_derived(root / BASELINES, lambda file: read_json(file, _Baselines))
+    stored = read_derived(_baselines_file(first, root), lambda file: read_json(file, _Baselines))
     return stored.scores if stored and stored.basis == f"{first.workdir.path.name} {basis}" else {}
+
+
+def mean_baselines(firsts: Sequence[Planned], data: SweepData, root: epath.Path) -> dict[str, Scores]:
+    """Over the first trial of each fold, as the trials' own scores are."""
+    folds = [stored_baselines(first, data.basis(first), root) for first in firsts]
+    shared = {
+        name: [x for x in own if all(x in fold.get(name, ()) for fold in folds)] for name, own in folds[0].items()
+    }
+    return {name: {x: fmean(fold[name][x] for fold in folds) for x in scores} for name, scores in shared.items()}
+
+
+def _baselines_file(first: Planned, root: epath.Path) -> epath.Path:
+    fold = quote(first.config.data.fold, safe="%")
+    return root / (f"baselines_{fold}.json" if fold else "baselines.json")

@@ -17,7 +17,7 @@ from mocode_jax.settings.files import Overrides
 from mocode_jax.sweeps.grid import trial_settings
 from mocode_jax.sweeps.plan import Planned, SweepData, by_shape, plan
 from mocode_jax.sweeps.ranking import Ranking, rank
-from mocode_jax.sweeps.scores import check_metric, find_baselines, record, stored_baselines
+from mocode_jax.sweeps.scores import check_metric, find_baselines, mean_baselines, record
 from mocode_jax.training import hosts, loop
 from mocode_jax.training.data import resolve_auto
 from mocode_jax.training.devices import Devices
@@ -52,8 +52,8 @@ def sweep(
     log.info("Trials: %d in all, %d for this job, %d of those finished", len(trials), len(mine), finished.sum())
     for alike in by_shape(compress(mine, ~finished)):
         _run(alike, str(config), data, stack, metric)
-    if hosts.is_writer() and share[0] == 0:
-        find_baselines(trials[0], data, root, metric)
+    for first in _first_of_each_fold(trials) if hosts.is_writer() and share[0] == 0 else ():
+        find_baselines(first, data, root, metric)
     hosts.wait_for_all()  # the others rank what the writer has scored
     return _conclude(trials, root, data, metric)
 
@@ -80,6 +80,10 @@ def _run(alike: Sequence[Planned], origin: str, data: SweepData, stack: int, met
                 record(trial, failure, dataset, data.basis(alike[0]), metric)
 
 
+def _first_of_each_fold(trials: Sequence[Planned]) -> list[Planned]:
+    return list({trial.config.data.fold: trial for trial in reversed(trials)}.values())
+
+
 def _conclude(trials: Sequence[Planned], root: epath.Path, data: SweepData, metric: str) -> Ranking:
     """Another job may finish a trial while this one writes the table, so it looks again afterwards."""
     named = {f"trials/{trial.workdir.path.name}": trial for trial in trials}
@@ -88,7 +92,7 @@ def _conclude(trials: Sequence[Planned], root: epath.Path, data: SweepData, metr
         ranking = rank(outcomes, metric)
         if hosts.is_writer():
             if ranking.scores:
-                baselines = stored_baselines(trials[0], data.basis(trials[0]), root)
+                baselines = mean_baselines(_first_of_each_fold(trials), data, root)
                 ranking.baselines.update({name: own for name, own in baselines.items() if ranking.metric in own})
             (root / "results.png").unlink(missing_ok=True)
             for name, content in ranking.files().items():

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import jax
+from msgspec import NODEFAULT, json
 from msgspec.structs import replace
 
 from mocode_jax.config import Config, keys_for, needing_data, resolve
@@ -27,18 +28,19 @@ def with_inherited(settings: Mapping[str, Any], origin: str, workdir: Workdir | 
         return dict(settings)
     if config.data.pretraining(config.train):
         raise MocodeError(f"{origin}: train.init does not go with data that passes through a network of its own.")
-    stored = (
-        workdir if workdir and workdir.trained_on() else Workdir(config.train.init)
-    ).settings()  # the other may be gone
+    source = workdir if workdir and workdir.trained_on() else Workdir(config.train.init)  # the other may be gone
+    stored = source.settings()
+    if not source.trained_on():
+        raise MocodeError(f"train.init={source.path} has no weights. Of a cross-validated run, give one of folds/.")
     settings = {**settings, **{k: stored[k] for k in needing_data(settings) if k.startswith("model.") and k in stored}}
     keys, own = keys_for(settings), resolve(settings, origin).select(without=Role.TRACED | Role.TRAINING)
     asked = [key for key in own if Role.PREPROCESSING in keys[key].role and own[key] != keys[key].default]
     for key in ("model.name", *(key for key in own if key.startswith("model.")), *asked):
-        theirs = stored.get(key, keys[key].default)
-        if own[key] != (tuple(theirs) if isinstance(theirs, list) else theirs):
+        theirs = stored.get(key, None if keys[key].default is NODEFAULT else keys[key].default)
+        if json.encode(own[key]) != json.encode(theirs):
             raise MocodeError(
                 f"train.init={config.train.init} has {key}={theirs}, and this run {key}={own[key]}. "
-                "Its weights depend on that, so give the same."
+                "Give the same. A setting of your own model that only training reads can be marked Role.TRAINING."
             )
     return settings
 

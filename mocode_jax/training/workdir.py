@@ -71,7 +71,7 @@ class Workdir:
     def refusal(self, key: str, settings: Mapping[str, Any]) -> str:
         name = str(settings[key])
         if not (place := trust.module_location(name)):
-            return f"{self.path} needs {key}={name!r}, whose module is not here. Run the command where that is."
+            return f"{self.path} needs {key}={name!r}, whose code is not here. Run the command where that is."
         return (
             f"{self.path} needs {key}={name!r}, which runs the code in {place}. "
             f"If you trust both, say so with: mocode trust --workdir {shlex.quote(str(self.path))}"
@@ -103,8 +103,8 @@ class Workdir:
             )
 
     def stored_paths(self, config: Config) -> dict[str, str]:
-        """The paths that `config` leaves unset, as the run here has them."""
-        old = self.config().select(Role.PATH) if self._has_begun() and self._config.exists() else {}
+        """The paths of data that `config` leaves unset, as the run here has them."""
+        old = self.config().select(Role.RESUME) if self._has_begun() and self._config.exists() else {}
         return {key: old[key] for key, path in config.select(Role.PATH).items() if not path and key in old}
 
     def check_data(self, stats: DatasetStats) -> None:

@@ -1,4 +1,4 @@
-"""What sound sensors gave in training, and what is wrong with those of another recording."""
+"""What working sensors gave in training, and what is wrong with those of another recording."""
 
 from collections.abc import Sequence
 
@@ -139,7 +139,7 @@ def _stuck(moving: Windows, scale: Sequence[float]) -> Bool[np.ndarray, " channe
 
 
 def _at_rail(values: Float[np.ndarray, "windows time"]) -> bool:
-    """One axis that sits at the end of its converter's range is saturated, as happens to sound sensors."""
+    """One axis that sits at the end of its converter's range is saturated, as happens to working sensors."""
     return bool(np.isin(np.abs(values).max().round(), [2**bits - less for bits in (11, 15, 23) for less in (0, 1)]))
 
 

@@ -76,14 +76,16 @@ def travel_with(samples: Sequence[Points], body: Bool[np.ndarray, " points"]) ->
 def individuals(names: Sequence[str], samples: Sequence[Points]) -> dict[str, list[int]]:
     """The points of each animal, and each point that moves alone, as a ball does."""
     short, usual, long = distance_quantiles(at_one_zoom(samples))
-    play, ratios = np.nan_to_num(long - short, nan=np.nanmax(long)), _ratios(short, long)
+    variation, ratios = np.nan_to_num(long - short, nan=np.nanmax(long)), _ratios(short, long)
 
     def roam(groups: Sequence[list[int]], least: float, ratio: float) -> bool:
         """Whether distances between the groups vary by `least` times a group's length, and by the factor `ratio`."""
         span = max(np.nan_to_num(usual[np.ix_(own, own)]).max() for own in groups)
-        within = np.median([play[pair] for own in groups for pair in combinations(own, 2)])
+        within = np.median([variation[pair] for own in groups for pair in combinations(own, 2)])
         pairs = [np.ix_(*pair) for pair in combinations(groups, 2)]
-        return all(np.median(play[x]) > max(least * span, 1.5 * within) and np.median(ratios[x]) > ratio for x in pairs)
+        return all(
+            np.median(variation[x]) > max(least * span, 1.5 * within) and np.median(ratios[x]) > ratio for x in pairs
+        )
 
     for named in _by_name(names):  # rat1 and rat2 are two bodies, and leg1 and leg2 are not
         groups = list(named.values())
@@ -93,7 +95,7 @@ def individuals(names: Sequence[str], samples: Sequence[Points]) -> dict[str, li
         if plain or (not alone and _SIDES.isdisjoint(named) and (roam(groups, 3, 1) or roam(groups, 0.5, 2.3))):
             return named | alone
 
-    tree = linkage(play[np.triu_indices(len(names), 1)], "average")
+    tree = linkage(variation[np.triu_indices(len(names), 1)], "average")
     for count in range(min(len(names) - 1, 64), 1, -1):
         numbers = fcluster(tree, count, "maxclust")
         groups = sorted(np.flatnonzero(numbers == number).tolist() for number in np.unique(numbers))

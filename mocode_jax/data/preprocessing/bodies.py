@@ -51,7 +51,7 @@ class Individual(msgspec.Struct, frozen=True):
     def place(self, frames: Rows) -> Float[np.ndarray, "frames axes"]:
         return frames[:, len(self.body.columns) : -3]
 
-    def sight(self, frames: Rows, target: Float[np.ndarray, "frames axes"]) -> Float[np.ndarray, "frames axes+1"]:
+    def egocentric(self, frames: Rows, target: Float[np.ndarray, "frames axes"]) -> Float[np.ndarray, "frames axes+1"]:
         """Where `target` is in the body's frame, squeezed into the unit ball; and its nearness, from 0 to 1."""
         offset = self.body.seen_from(target[:, None], self.place(frames), _heading(frames))[:, 0]
         offset /= frames[:, -1:] * self.proportions.span
@@ -89,13 +89,13 @@ class Bodies(Part, frozen=True, tag="bodies"):
         return self.individuals[0].body.axes
 
     def names(self, channels: Sequence[str]) -> list[str]:
-        names, sight = [], [*"xyz"[: self.axes], "nearness"]
+        names, relative = [], [*"xyz"[: self.axes], "nearness"]
         for one in self.individuals:
             names += [channels[i] for i in one.body.columns]
             names += [*(f"{one.name}_velocity_{axis}" for axis in "xyz"[: self.axes]), f"{one.name}_turning"]
             for rank in range(1, min(len(self.individuals), NEIGHBOURS + 1)):
-                names += [f"{one.name}_neighbour{rank}_{what}" for what in (*sight, "heading_cos", "heading_sin")]
-            names += [f"{one.name}_to_{name}_{what}" for name in self.objects for what in sight]
+                names += [f"{one.name}_neighbour{rank}_{what}" for what in (*relative, "heading_cos", "heading_sin")]
+            names += [f"{one.name}_to_{name}_{what}" for name in self.objects for what in relative]
         return names
 
     def resolutions(self, channels: Sequence[str], rate: float) -> list[float]:
@@ -138,12 +138,12 @@ class Bodies(Part, frozen=True, tag="bodies"):
         for other, theirs in zip(self.individuals, frames, strict=True):
             if other is not one:
                 turn = _heading(theirs[1:]) * _heading(own).conj()
-                others.append(np.column_stack([one.sight(own, other.place(theirs[1:])), turn.real, turn.imag]))
+                others.append(np.column_stack([one.egocentric(own, other.place(theirs[1:])), turn.real, turn.imag]))
         if others:
             seen = np.stack(others)
             yield from np.take_along_axis(seen, np.argsort(-seen[..., -3:-2], axis=0)[:NEIGHBOURS], axis=0)
         for start in range(0, objects.shape[1], self.axes):
-            yield one.sight(own, objects[:, start : start + self.axes])
+            yield one.egocentric(own, objects[:, start : start + self.axes])
 
 
 def _heading(frames: Rows) -> np.ndarray:

@@ -36,7 +36,7 @@ class ClipPreprocessing(msgspec.Struct, frozen=True):
     scale: float = 1.0
     proportions: Proportions | None = None
     """If set, each clip's body is brought to the usual size."""
-    losable: tuple[int, ...] = ()
+    placeholders: tuple[int, ...] = msgspec.field(default=(), name="losable")
     """The points for which a placeholder means that they are lost."""
     reach: float | None = None
     """A point that is further than this from its median in the clip, along any axis, is a glitch."""
@@ -108,7 +108,7 @@ class ClipPreprocessing(msgspec.Struct, frozen=True):
         """At the usual size, with lost points and glitches as NaN."""
         rows = table.values[:, table.used_columns(self.channels, self.used)].astype(float)
         points = np.where(np.isfinite(rows), rows, np.nan).reshape(len(table), len(self.points), -1)
-        points[at_placeholder(points) & np.isin(range(len(self.points)), self.losable)] = np.nan
+        points[at_placeholder(points) & np.isin(range(len(self.points)), self.placeholders)] = np.nan
         if self.proportions:
             points = self.proportions.without_strays(points / self.proportions.size(points))
         if self.reach:
@@ -117,7 +117,7 @@ class ClipPreprocessing(msgspec.Struct, frozen=True):
 
 
 def fit_clips(tables: Sequence[Table], config: Options, frames: int) -> ClipPreprocessing:
-    common, body, proportions, losable = common_channels(tables, config), None, None, tuple[int, ...]()
+    common, body, proportions, placeholders = common_channels(tables, config), None, None, tuple[int, ...]()
     columns = find_points(common).columns or ([common.wanted] if len(common.wanted) in (2, 3) else [])
     if not columns:
         raise MocodeError(
@@ -126,11 +126,11 @@ def fit_clips(tables: Sequence[Table], config: Options, frames: int) -> ClipPrep
         )
     if points := find_keypoints(common, tables, config):
         points = points if config.positions == "absolute" else without_fixed(points)
-        columns, losable = points.columns, tuple(np.flatnonzero(points.losable).tolist())
-        if config.positions != "absolute" and points.have_shape:
+        columns, placeholders = points.columns, tuple(np.flatnonzero(points.placeholders).tolist())
+        if config.positions != "absolute" and points.form_body:
             (one,) = fit_bodies(points, tables[0].up, config).individuals
             body, proportions = one.body, one.proportions
-    fitted = ClipPreprocessing(common.names, tuple(map(tuple, columns)), body, None, 1.0, proportions, losable)
+    fitted = ClipPreprocessing(common.names, tuple(map(tuple, columns)), body, None, 1.0, proportions, placeholders)
 
     some = tables[:: 1 + len(tables) // 500]
     offsets = np.concatenate([_offsets(fitted.screened(table)).T.ravel() for table in some])

@@ -28,12 +28,12 @@ def fit_preprocessing(tables: Sequence[Table], config: Options) -> Preprocessing
         raise MocodeError(
             f"{tables[0]} has {len(tables[0])} rows of {len(channels)} channels. Time must run down the rows."
         )
-    bodies, losable, taken = None, list[list[int]](), set[int]()
+    bodies, placeholders, taken = None, list[list[int]](), set[int]()
     if points := find_keypoints(common, tables, config):
         moving = points if config.positions == "absolute" else without_fixed(points)
-        losable = [own for own, lost in zip(moving.columns, moving.losable, strict=True) if lost]
+        placeholders = [own for own, lost in zip(moving.columns, moving.placeholders, strict=True) if lost]
         taken = {column for own in points.columns if own not in moving.columns for column in own}
-        if config.positions != "absolute" and moving.have_shape:
+        if config.positions != "absolute" and moving.form_body:
             bodies = fit_bodies(moving, tables[0].up, config)
             taken |= set(bodies.columns)
 
@@ -69,7 +69,7 @@ def fit_preprocessing(tables: Sequence[Table], config: Options) -> Preprocessing
 
     (rate, row_rate), limits = _rates(tables, config), in_any_orientation(limits, channels)
     fitted = Preprocessing(
-        channels, parts, rate, row_rate, (), constants, config.gap, limits, tuple(map(tuple, losable))
+        channels, parts, rate, row_rate, (), constants, config.gap, limits, tuple(map(tuple, placeholders))
     )
     samples = [fitted.screened(rows) for rows in samples]
     if gaps := np.isnan(np.concatenate(samples)[:, fitted.used]).mean():

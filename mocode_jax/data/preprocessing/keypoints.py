@@ -30,12 +30,12 @@ class Keypoints(NamedTuple):
         return Keypoints(names, columns, [points[:, np.array(chosen, bool)] for points in self.samples])
 
     @property
-    def losable(self) -> np.ndarray:
+    def placeholders(self) -> np.ndarray:
         """Whether a placeholder means that the point is lost. It does not for a root that sits at the origin."""
         return at_placeholder(np.concatenate(self.samples)).mean(0) < 0.5
 
     @property
-    def have_shape(self) -> bool:
+    def form_body(self) -> bool:
         """Whether two of them are ever seen apart."""
         return len(self.names) > 1 and any((np.fmax.reduce(x, 1) > np.fmin.reduce(x, 1)).any() for x in self.samples)
 
@@ -59,17 +59,17 @@ def find_keypoints(channels: Channels, tables: Sequence[Table], config: Options)
         others = ~np.array(are_sensors(points.names), bool)
         others |= sum(others) > 1 and travel_with(points.samples, others)  # such as a centre of gravity
         points = points.only(others) if sum(others) > 1 or config.positions != "relative" else points
-    if config.positions == "relative" and not points.have_shape:
+    if config.positions == "relative" and not points.form_body:
         raise MocodeError("data.positions=relative needs two or more points, with channels such as nose_x and nose_y.")
-    if not points.have_shape:
+    if not points.form_body:
         if len(points.names) == 1 and config.positions == "auto" and not config.clips:
             log.warning("%s is the only point, so it is taken as it is", channels.names[points.columns[0][0]])
         return None
-    losable = points.losable[None]
+    placeholders = points.placeholders[None]
     points = points._replace(
-        samples=[np.where((at_placeholder(x) & losable)[..., None], np.nan, x) for x in points.samples]
+        samples=[np.where((at_placeholder(x) & placeholders)[..., None], np.nan, x) for x in points.samples]
     )
-    if not points.have_shape:
+    if not points.form_body:
         return None
     if tracked or config.positions != "auto" or are_keypoints(points.names, points.samples):
         return points
@@ -91,7 +91,7 @@ def fit_bodies(points: Keypoints, custom: int | None, config: Options) -> Bodies
     together = {"body": list(range(len(points.names)))}
     groups = together if config.clips else individuals(points.names, points.samples)
     for name, own in list(groups.items()):  # what is never seen as a body is its points
-        if len(own) > 1 and not points.only(np.isin(together["body"], own)).have_shape:
+        if len(own) > 1 and not points.only(np.isin(together["body"], own)).form_body:
             del groups[name]
             groups |= {points.names[i]: [i] for i in own}
     groups = groups if max(map(len, groups.values())) > 1 else together

@@ -47,7 +47,7 @@ class Preprocessing(msgspec.Struct, frozen=True):
     """Seconds without any value after which frames count as missing."""
     limits: Limits = {}
     """Outside these, a column's value is a glitch."""
-    losable: tuple[tuple[int, ...], ...] = ()
+    placeholders: tuple[tuple[int, ...], ...] = msgspec.field(default=(), name="losable")
     """The columns of each point for which a placeholder means that it is lost."""
 
     @classmethod
@@ -79,9 +79,9 @@ class Preprocessing(msgspec.Struct, frozen=True):
     def screened(self, rows: Rows) -> Rows:
         """With glitches and lost points as NaN, in float64."""
         rows = np.where(np.isfinite(rows) & ~self.glitches(rows), rows, np.nan).astype(float)
-        if self.losable:
-            points = rows[:, self.losable]
-            rows[:, self.losable] = np.where(at_placeholder(points)[..., None], np.nan, points)
+        if self.placeholders:
+            points = rows[:, self.placeholders]
+            rows[:, self.placeholders] = np.where(at_placeholder(points)[..., None], np.nan, points)
         return rows
 
     def __call__(self, table: Table) -> Recording:

@@ -1,0 +1,82 @@
+"""What a run made of its recordings, and what `probe` last found if that still holds."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mocode_jax.data.dataset import Dataset
+from mocode_jax.errors import MocodeError
+from mocode_jax.evaluation.predictions import FRAMES, Predictions
+from mocode_jax.evaluation.probing import probe
+from mocode_jax.evaluation.stored import StoredScores, read_results
+from mocode_jax.inference.loading import reopen
+from mocode_jax.inference.model import Model
+from mocode_jax.io.failures import StorageError
+from mocode_jax.io.table import UNLABELLED
+from mocode_jax.paths import Place
+from mocode_jax.reports.study import Study, Timeline
+from mocode_jax.segmentation.keyframes import find_keyframes
+from mocode_jax.settings.fields import Role
+from mocode_jax.settings.files import Overrides
+from mocode_jax.training.workdir import Workdir
+
+log = logging.getLogger(__name__)
+
+
+def study(workdir: Place, overrides: Overrides = None) -> Study:
+    """The codes, keyframes, graphs and statistics of all of a run's recordings."""
+    directory = Workdir(workdir)
+    overrides = with_probed_labels(directory, overrides)
+    model, dataset = reopen(directory, overrides)
+    if model.config.data.clips:
+        raise MocodeError(f"{directory.path} is a run on clips, which have no timeline to study.")
+    stored = stored_scores([directory], overrides)[directory]
+    current = stored.are_of(model.step, dataset.basis, dataset)
+    return study_of(model, dataset, stored.tasks if current else (), everything=True)
+
+
+def with_probed_labels(directory: Workdir, overrides: Overrides) -> Overrides:
+    """Files of labels that `probe` was given are used again, unless others are."""
+    given = results.settings if (results := read_results(directory)) else {}
+    paths = {key: given.get(key) for key in directory.config().select(Role.LABELS)}
+    return {key: path for key, path in paths.items() if path and Path(path).exists()} | dict(overrides or {})
+
+
+def stored_scores(runs: Sequence[Workdir], overrides: Overrides) -> dict[Workdir, StoredScores]:
+    """If any are damaged, the first run, which holds the others, is probed again."""
+    stored = {run: StoredScores.read(run) for run in dict.fromkeys(runs)}
+    if not any(own.damaged for own in stored.values()):
+        return stored
+    given = results.settings if (results := stored[runs[0]].results) else {}
+    settings = {key: given[key] for key in runs[0].config().select(Role.PROBE, without=Role.PATH) if key in given}
+    try:
+        probe(runs[0].path, settings | dict(overrides or {}))
+    except StorageError:
+        raise
+    except MocodeError as error:
+        log.warning("The scores could not be rebuilt. %s", error)
+    return {run: StoredScores.read(run) for run in stored}
+
+
+def study_of(model: Model, dataset: Dataset, tasks: Sequence[Predictions], *, everything: bool) -> Study:
+    timelines, predicted, coder, represent = [], dict[str, np.ndarray](), model.coder, model.features().represent
+    for task in (task for task in tasks if task.task == FRAMES):
+        numbers = [dataset.classes.index(name) if name in dataset.classes else UNLABELLED for name in task.classes]
+        predicted = task.by_recording(np.array(numbers)[task.main])
+    for recording, held_out in [(r, True) for r in dataset.held_out] + [
+        (r, False) for r in dataset.train if everything
+    ]:
+        timeline, rollout = Timeline(recording, held_out), model.method.rollout
+        representation = represent(recording) if coder or rollout else None
+        if rollout:
+            lags, received = rollout(model.variables, representation, recording.valid)
+            timeline = timeline._replace(keyframes=find_keyframes(lags, recording.valid), received=received)
+        timeline = timeline._replace(codes=representation if coder else None)
+        if held_out and len(predicted.get(recording.name, ())) == len(recording.by_row(recording.valid)):
+            timeline = timeline._replace(predictions=recording.by_frame(predicted[recording.name]))
+        timelines.append(timeline)
+    stats, targets = model.stats, model.stats.preparation.targets
+    channels = targets.features if targets else stats.channels
+    return Study(timelines, dataset.classes, channels, stats.targets or stats.inputs, coder.codebook if coder else None)
