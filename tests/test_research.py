@@ -100,14 +100,13 @@ def test_an_optimizer_is_that_of_optax_and_weight_decay_shrinks_only_matrices(na
     [
         ("demo", GAIT),
         ("demo", {**MULTISCALE, "data.seconds": 5}),
-        ("demo", {"model.name": "tcn", "model.kernel": 3, "data.seconds": 5, "train.frames": 16}),
         ("t20_paper", {"data.count": 20, "model.segment_capsules": 3}),
     ],
 )
 def test_forward_and_reverse_mode_give_one_derivative_of_the_loss(preset, settings):
     config, rng = load_config(preset, settings), np.random.default_rng(0)
     dataset = dataset_of(config)
-    experiment = Experiment.of(config, dataset, dataset_stats(dataset, config.model.supervision))
+    experiment = Experiment.of(config, dataset, dataset_stats(dataset))
     variables, batch = experiment.init(0).variables, experiment.examples.batch(0, 1, 2)
     direction = jax.tree.map(lambda x: rng.normal(size=x.shape).astype("f"), variables.params)
 

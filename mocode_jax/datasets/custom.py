@@ -104,7 +104,7 @@ def _plain(table: Table, hints: Hints) -> Table:
         times=found.times if table.times is None else seconds_from(table.times),
         rate=table.rate or hints.rate,
         labels=found.labels if table.labels is None else text(table.labels),
-        attributes={**found.attributes, **{key: text(x) for key, x in table.attributes.items() if text(x)}},
+        attributes={**found.attributes, **{key: _text(x) for key, x in table.attributes.items() if _text(x)}},
     )
 
 
