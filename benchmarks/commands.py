@@ -17,7 +17,7 @@ from mocode_jax.io.hugadb import CHANNELS
 
 FILES, MEAN_FRAMES, STEPS = 36, 3000, 60
 MOCODE = "import sys; from mocode_jax.cli import main; sys.exit(main())"
-PREPARE = "import sys; from mocode_jax.data import hugadb as h; h.prepare(h.Hugadb, *sys.argv[1:])"
+PREPARE = "import sys; from mocode_jax.datasets.hugadb.builder import Hugadb; Hugadb.examples(*sys.argv[1:])"
 STREAM = """import sys, numpy as np, mocode_jax as mc
 stream = mc.load(sys.argv[1]).stream()
 for frame in np.ones((int(sys.argv[2]), 36)): stream.push(frame)"""
