@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 from race import row
 
-from mocode_jax.config import load_config
 from mocode_jax.io.hugadb import CHANNELS
 
 FILES, MEAN_FRAMES, STEPS = 36, 3000, 60
@@ -89,5 +88,7 @@ def run(deadline):
             row(name, f"{a:.1f}", f"{a_memory:,.0f}", f"{b:.1f}", f"{b_memory:,.0f}", f"{b / a:.1f}×")
         logged = [json.loads(line) for line in (roots[1] / "run/metrics.jsonl").read_text().splitlines()[2:]]
         rate = np.median([line["frames_per_second"] for line in logged])
+        from mocode_jax.config import load_config  # late: a child's peak memory starts at this process's
+
         train = load_config("hugadb_small").train
         print(f"\nWithin `train`, a step of hugadb_small took {1000 * train.batch * train.frames / rate:.1f} ms.")

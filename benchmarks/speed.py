@@ -11,8 +11,6 @@ from itertools import product
 
 from race import Case, Entry, Track
 
-from mocode_jax.config import load_config
-
 PRESETS = {"paper": "hugadb_paper", "small": "hugadb_small"}
 CHANNELS, FRAMES, HEADS, DIM, CODES = 36, 1024, 4, 64, 512
 DENSE_FRAMES = 4096
@@ -21,6 +19,8 @@ DENSE_FRAMES = 4096
 
 def step_flops(size):
     """Per frame: the matrix products that the model calls for, forward and backward. Waste at a band's edge is not."""
+    from mocode_jax.config import load_config  # it imports JAX, which the other tables keep out of this process
+
     model = load_config(PRESETS[size]).model
     width, decoders = model.width, 2 * model.decoder_layers
     dense = 12 * width**2 * (model.encoder_layers + decoders) + 3 * CHANNELS * width
