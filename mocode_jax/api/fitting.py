@@ -6,7 +6,6 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,7 +22,7 @@ from mocode_jax.io.arrays import roughness, write_table
 from mocode_jax.io.failures import naming
 from mocode_jax.io.hints import Hints
 from mocode_jax.io.reading import given_table, read
-from mocode_jax.io.table import Table
+from mocode_jax.io.table import Table, unusable_names
 from mocode_jax.paths import Place, absolute_path, is_remote
 from mocode_jax.settings.files import Overrides
 from mocode_jax.training.workdir import Workdir
@@ -130,8 +129,7 @@ def _store(tables: Sequence[Table], directory: Workdir) -> str:
     """In the work directory, where `probe` and `report` will find them. Other recordings there are never replaced."""
     if is_remote(directory.path):
         raise MocodeError("Recordings in memory need a workdir on a disk. For a bucket, give a folder of files.")
-    names = Counter(table.name.casefold() for table in tables)
-    if wrong := [t.name for t in tables if names[t.name.casefold()] > 1 or "/" in t.name or t.name[:1] in "."]:
+    if wrong := unusable_names(tables):
         raise MocodeError(f"{wrong[0]!r} names two recordings, or is no file name. Give a dictionary with other names.")
     target = absolute_path(directory.recordings)
     with naming(target.parent, "created"):

@@ -20,7 +20,7 @@ from mocode_jax.data.splits import Split
 from mocode_jax.datasets.base import Corpus, DataConfig, Request
 from mocode_jax.errors import MocodeError
 from mocode_jax.io.hints import CONFIDENCE, Hints
-from mocode_jax.io.table import Table, seconds_from, word_key
+from mocode_jax.io.table import Table, seconds_from, unusable_names, word_key
 from mocode_jax.settings.fields import Role, Share
 from mocode_jax.settings.signatures import section_from
 
@@ -85,8 +85,7 @@ def _read(config: Any, request: Request) -> Corpus:
         kind = type(next(x for x in found if not isinstance(x, Table | Recording))).__name__ if found else "nothing"
         raise MocodeError(f"{origin} gave {kind}. It must yield an mc.Table for each recording.")
     tables = [_plain(x.table() if isinstance(x, Recording) else x, request.hints) for x in found]
-    names = Counter(table.name.casefold() for table in tables)
-    if wrong := [t.name for t in tables if names[t.name.casefold()] > 1 or "/" in t.name or t.name[:1] in "."]:
+    if wrong := unusable_names(tables):
         raise MocodeError(f"{origin}: {wrong[0]!r} names two recordings, or is no file name. Give each its own.")
     return Corpus(spelled_alike([labelled_whole(table) for table in tables] if config.clips else tables))
 

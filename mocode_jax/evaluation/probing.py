@@ -43,9 +43,10 @@ def probe(workdir: Place, overrides: Overrides = None) -> Results:
         parts, steps, basis, caveats = [], [], "", list[str]()
         for fold in folds:
             model, dataset = reopen(fold, overrides)
-            parts.append(_probe_model(model, dataset)[1])
+            _, tasks, own_caveats = _probe_model(model, dataset)
+            parts.append(tasks)
             steps.append(model.step)
-            basis, caveats = basis + dataset.basis, caveats + split_caveats(dataset)
+            basis, caveats = basis + dataset.basis, caveats + own_caveats
         pooled[scheme] = pool(parts)
         caveat = "" if dataset.caveat.startswith("Held out") else dataset.caveat  # that is of one fold
         dataset = dataclasses.replace(dataset, basis=basis, caveat=caveat)
@@ -61,11 +62,11 @@ def untrained(model: Model, dataset: Dataset) -> Features:
 
 
 def predict(candidates: Mapping[str, Features], dataset: Dataset, config: Config) -> list[Predictions]:
-    """Fit a probe to each kind of features, for each task that the data has labels for."""
-    if (dataset.classes or dataset.recording_classes) and not dataset.held_out:
+    """Fit a probe to each kind of features, for each task that the data has labels for. It must have some."""
+    if not dataset.held_out:
         raise MocodeError(f"The source has no recording of the {config.data.split} split, so nothing to score.")
     if config.data.clips:
-        found = [probe_clips(candidates, dataset)] if dataset.classes else []
+        found = [probe_clips(candidates, dataset)]
     else:
         found = [probe_frames(candidates, dataset, config.probe), probe_recordings(candidates, dataset)]
     if not any(found):
@@ -82,7 +83,8 @@ def score(tasks: Sequence[Predictions], dataset: Dataset) -> dict[str, Row]:
     return rows
 
 
-def _probe_model(model: Model, dataset: Dataset) -> tuple[Results, list[Predictions]]:
+def _probe_model(model: Model, dataset: Dataset) -> tuple[Results, list[Predictions], list[str]]:
+    """With the caveats of its split."""
     if dataset.check:
         dataset.check()
     if not dataset.classes and not dataset.recording_classes:
@@ -92,7 +94,8 @@ def _probe_model(model: Model, dataset: Dataset) -> tuple[Results, list[Predicti
     tasks, supervised = predict(candidates, dataset, model.config), {"frames": FRAMES, "recordings": WHOLE}
     for task in (task for task in tasks if task.task == supervised.get(model.config.model.supervision)):
         task.outputs[TRAINED]["own_head"] = _by_own_head(model, dataset, task)
-    results = _results(model.config, model.step, dataset, tasks, split_caveats(dataset))
+    caveats = split_caveats(dataset)
+    results = _results(model.config, model.step, dataset, tasks, caveats)
     if coder := model.coder:
         codes = [r.by_row(candidates[TRAINED].represent(r))[r.by_row(r.valid)] for r in dataset.held_out]
         results = replace(results, usage=code_usage(codes, len(coder.codebook)))
@@ -101,7 +104,7 @@ def _probe_model(model: Model, dataset: Dataset) -> tuple[Results, list[Predicti
                 results.features.setdefault(name, Row({}, {})).scores.update(scores)
             caveat = "Label-free groups are fitted to the training recordings, and scored on those and the held-out."
             results = replace(results, caveat=f"{results.caveat} {caveat}".strip())
-    return write_scores(model.workdir, results, tasks), tasks
+    return write_scores(model.workdir, results, tasks), tasks, caveats
 
 
 def _by_own_head(model: Model, dataset: Dataset, task: Predictions) -> Labels:

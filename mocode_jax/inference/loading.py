@@ -65,9 +65,7 @@ def trust(workdir: Place) -> dict[str, str]:
 
 def overridden(directory: Workdir, overrides: Overrides) -> Config:
     """A run's config. Only settings that training did not depend on may be overridden."""
-    trained, stats = directory.config().select(), directory.trained_on()
-    if not stats and directory.folds.exists():
-        stats = next(filter(None, (Workdir(fold).trained_on() for fold in sorted(directory.folds.iterdir()))), None)
+    trained, stats = directory.config().select(), directory.trained_on() or directory.first_fold_stats()
     config = resolve({**trained, **(overrides or {})}, str(directory.path), stats.size() if stats else None)
     for key, value in config.select(without=Role.PROBE).items():
         if value != trained.get(key):

@@ -4,7 +4,7 @@ import difflib
 import logging
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -162,6 +162,12 @@ def seconds_from(times: ArrayLike, latest: float | None = None) -> Float[np.ndar
 def first_step_back(times: Float[np.ndarray, " rows"]) -> int | None:
     back = np.flatnonzero(np.maximum.accumulate(times) > times + OUT_OF_ORDER)
     return int(back[0]) if len(back) else None
+
+
+def unusable_names(tables: Sequence[Table]) -> list[str]:
+    """Those that two tables share, or that no file could have."""
+    counts = Counter(table.name.casefold() for table in tables)
+    return [t.name for t in tables if counts[t.name.casefold()] > 1 or "/" in t.name or t.name[:1] in "."]
 
 
 def word_key(word: str) -> str:

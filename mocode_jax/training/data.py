@@ -46,7 +46,6 @@ def resolve_auto(
 
 def fold_directories(config: Config, workdir: Workdir) -> dict[str, list[Workdir]]:
     """By scheme. Once a fold has begun, recordings that came later make no new ones."""
-    begun = (Workdir(fold).trained_on() for fold in (sorted(workdir.folds.iterdir()) if workdir.folds.exists() else ()))
-    fitted = next((stats.preparation for stats in begun if stats), None)
+    fitted = stats.preparation if (stats := workdir.first_fold_stats()) else None
     schemes = fold_names(config.data, config.train.frames, fitted)
     return {scheme: [Workdir(workdir.folds / name) for name in names] for scheme, names in schemes.items()}

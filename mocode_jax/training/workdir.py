@@ -83,6 +83,11 @@ class Workdir:
     def trained_on(self) -> DatasetStats | None:
         return self.stats() if self._has_begun() and self._stats.exists() else None
 
+    def first_fold_stats(self) -> DatasetStats | None:
+        """Of the first fold that has begun."""
+        folds = sorted(self.folds.iterdir()) if self.folds.exists() else ()
+        return next(filter(None, (Workdir(fold).trained_on() for fold in folds)), None)
+
     def check_config(self, config: Config, undecided: Collection[str] = ()) -> None:
         """Refuse a directory in which training with `config` would overwrite something else."""
         if self.path.exists() and not self.path.is_dir():
