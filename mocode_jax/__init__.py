@@ -9,7 +9,7 @@ from etils import epy as _epy
 
 with _epy.lazy_api_imports(globals()):
     from mocode_jax import nn, ops, settings
-    from mocode_jax.api.encoding import encode, segment
+    from mocode_jax.api.encoding import encode, predict, segment
     from mocode_jax.api.fitting import fit
     from mocode_jax.api.training import train
     from mocode_jax.batch import Batch

@@ -37,17 +37,18 @@ def make_parser() -> argparse.ArgumentParser:
         hosts.add_argument("--cluster", choices=("tpu", "slurm"), help="take those three from the environment")
 
     for name, summary in (
-        ("probe", "score a trained model with a linear probe"),
+        ("probe", "score a trained model with a linear probe, and keep its classifier"),
         ("report", "write report.html, and its figures as files"),
         ("figures", "write only the figures"),
     ):
         command(name, summary).add_argument(
-            "words", nargs="*", metavar="key=value", help="paths of the data, or probe.*"
+            "words", nargs="*", metavar="key=value", help="paths of the data, such as data.labels=FILE; or probe.*"
         )
 
     encode = command("encode", "give each row of each file a code")
     segment = command("segment", "give each row of each file one of a few activities")
-    for own in (encode, segment):
+    predict = command("predict", "give each row of each file a label, by the classifier of the last probe")
+    for own in (encode, segment, predict):
         own.add_argument("words", nargs="+", metavar="FILE", help="files, or folders of them")
         own.add_argument("--out", required=True, metavar="DIR", help="where <stem>.csv is written")
         own.add_argument(

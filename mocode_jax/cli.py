@@ -112,6 +112,11 @@ def _segment(options: argparse.Namespace) -> None:
     print(*mocode_jax.segment(_workdir(options), options.words, options.out, options.groups, **extras), sep="\n")
 
 
+def _predict(options: argparse.Namespace) -> None:
+    extras = {name: getattr(options, name) for name in ("rate", "force", "unfinished")}
+    print(*mocode_jax.predict(_workdir(options), options.words, options.out, **extras), sep="\n")
+
+
 def _trust(options: argparse.Namespace) -> None:
     found = mocode_jax.trust(_workdir(options))
     print(*(f"{name} will be imported from {place}" for name, place in found.items()), sep="\n", end="\n" * bool(found))
@@ -129,4 +134,4 @@ def _in_company(options: argparse.Namespace) -> bool:
     return any(getattr(options, name, None) is not None for name in ("coordinator", "processes", "process", "cluster"))
 
 
-COMMANDS = {x.__name__[1:]: x for x in (_train, _sweep, _probe, _report, _figures, _encode, _segment, _trust)}
+COMMANDS = {x.__name__[1:]: x for x in (_train, _sweep, _probe, _report, _figures, _encode, _segment, _predict, _trust)}

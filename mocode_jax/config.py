@@ -157,6 +157,8 @@ def _parsed(name: str, value: Any, key: Key) -> Any:
         if str(value).lower() not in choices:
             raise MocodeError(f"{name}={value} is not possible. Choose from {', '.join(sorted(choices))}.")
         return choices[str(value).lower()]
+    if key.type is float and isinstance(value, str) and re.fullmatch(r"-?(\.\d+|\d+\.)", value):
+        return float(value)
     is_number = key.type is not str and isinstance(value, str) and re.fullmatch(r"\d+(_\d+)+", value)
     return value.replace("_", "") if is_number else value
 

@@ -7,12 +7,12 @@ import jax
 import numpy as np
 import pytest
 from test_sweep import CLIPS
-from tiny import GAIT, MULTISCALE, dataset_of
+from tiny import GAIT, MULTISCALE, RESIDUAL, dataset_of
 
 from mocode_jax.config import load_config
 from mocode_jax.data.stats import dataset_stats
 from mocode_jax.datasets.jigsaws.video.features import _apply
-from mocode_jax.evaluation.logistic import _minimize
+from mocode_jax.evaluation.logistic import _loss_and_gradient
 from mocode_jax.models.base import Variables
 from mocode_jax.models.mcae.equivariance import explain
 from mocode_jax.models.supervised import Supervised
@@ -54,6 +54,7 @@ def untrained(preset, settings):
         ("t20_paper", CLIPS, 1, "float32"),
         ("t20_paper", CLIPS, 6, "bfloat16"),
         ("demo", {**MULTISCALE, "data.seconds": 5}, 6, "bfloat16"),
+        ("demo", {**RESIDUAL, "data.seconds": 5}, 6, "bfloat16"),
         ("t20", CLIPS, 6, "bfloat16"),
     ],
 )
@@ -105,4 +106,4 @@ def test_the_baselines_the_vit_and_the_probe_use_full_precision():
         )
     vit, images = ViT(8, 4, 4, 4, 1, 2), np.zeros((1, 8, 8, 3), np.uint8)
     assert_full_precision(partial(_apply, vit), jax.eval_shape(vit.init, key, images)["params"], images)
-    assert_full_precision(_minimize, x, x, x[0], 1.0, 0.1, 5)
+    assert_full_precision(_loss_and_gradient, x[:3], x, x, 1.0)

@@ -6,6 +6,7 @@ from tiny import matched_scores
 
 from mocode_jax.errors import MocodeError
 from mocode_jax.segmentation.grouping import Grouping
+from mocode_jax.segmentation.hmm_grouping import HmmGrouping
 
 CODEBOOK = np.eye(9, dtype="f")
 
@@ -46,6 +47,18 @@ def test_groups_follow_activities_where_subjects_differ_more_than_those_do(seed)
 
     assert accuracy(np.zeros(6, int)) < 70
     assert accuracy(np.arange(6)) > 97  # the seventh subject included
+
+
+@settings(max_examples=5)
+@given(st.integers(0, 2**32 - 1))
+def test_the_hidden_states_of_a_markov_chain_are_found_and_come_in_order_of_use(seed):
+    rng = np.random.default_rng(seed)
+    truths = [rng.choice(3, 30, p=[0.55, 0.3, 0.15]).repeat(40) for _ in range(3)]
+    series = [((np.eye(3)[x] + rng.normal(0, 0.4, (len(x), 3))).astype("f"), np.arange(len(x)) > 2) for x in truths]
+    groups = HmmGrouping.fit(series[:2], np.asarray, 3, reach=4)(series, np.asarray)
+    assert groups[2][:3].tolist() == [-1] * 3
+    assert matched_scores([truths[2][3:]], [groups[2][3:]])["accuracy"] > 93
+    assert (np.diff(np.bincount(np.concatenate(groups[:2]) + 1)[1:]) < 20).all()
 
 
 def test_subjects_that_never_change_cannot_fill_groups():

@@ -26,7 +26,9 @@ from mocode_jax.models.multiscale.targets import TargetConfig, neighbour_terms
 from mocode_jax.training.devices import Devices
 from mocode_jax.training.experiment import Experiment
 
-SMALL = {"model.width": 8, "model.encoder_layers": 1, "model.encoder_window": 3, "model.codes": 16, "model.scale": 4}
+SMALL = {"model.name": "multiscale", "model.heads": 2, "model.decoder_layers": 1, "model.decoder_window": 4}
+SMALL |= {"data.resample": 15, "probe.grouping": "kmeans"}
+SMALL |= {"model.width": 8, "model.encoder_layers": 1, "model.encoder_window": 3, "model.codes": 16, "model.scale": 4}
 SMALL |= {"model.revive_after": 1, "train.steps": 4, "train.batch": 4, "train.frames": 32, "probe.context": 3}
 described = jax.jit(
     lambda x, valid, *sizes: describe(x, valid, *sizes[:2], FeatureConfig(), sizes[2]), static_argnums=(2, 3)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import softmax
 from sklearn import linear_model, neighbors, pipeline, preprocessing
 
 from mocode_jax.data.dataset import Dataset
@@ -13,12 +14,14 @@ from mocode_jax.evaluation.clip_probe import linear_probe, nearest_neighbour, pr
 from mocode_jax.evaluation.frame_probe import FrameProbe
 from mocode_jax.evaluation.logistic import LogisticRegression
 from mocode_jax.evaluation.probing import score
+from mocode_jax.inference.model import Features
 from mocode_jax.io.table import UNLABELLED
-from mocode_jax.segmentation.hmm import count_transitions, viterbi
+from mocode_jax.segmentation.hmm import count_transitions, max_marginals, substate_successors, viterbi
 from mocode_jax.segmentation.spans import convolve, span_edges, span_means
 from mocode_jax.settings.sections import ProbeConfig
 
 seeds = st.integers(0, 2**32 - 1)
+VALUES = Features(lambda recording: recording.values)
 
 
 @pytest.mark.parametrize("penalty", [1e-1, 1e-3])
@@ -44,6 +47,51 @@ def test_viterbi_finds_the_best_of_all_paths(seed):
         paths = np.array(list(product(range(3), repeat=len(x))))
         totals = x[np.arange(len(x)), paths].sum(1) + transitions[paths[:, :-1], paths[:, 1:]].sum(1)
         np.testing.assert_array_equal(path, paths[totals.argmax()])
+
+
+@given(seeds)
+def test_max_marginals_are_the_best_paths_through_each_frame_and_label(seed):
+    rng = np.random.default_rng(seed)
+    scores, transitions = [rng.normal(size=(time, 3)) for time in (5, 1, 4)], rng.normal(size=(3, 3))
+    for x, found in zip(scores, max_marginals(scores, transitions), strict=True):
+        paths = np.array(list(product(range(3), repeat=len(x))))
+        totals = x[np.arange(len(x)), paths].sum(1) + transitions[paths[:, :-1], paths[:, 1:]].sum(1)
+        best = [[totals[column == label].max() for label in range(3)] for column in paths.T]
+        np.testing.assert_allclose(found, best - totals.max(), atol=1e-4)
+
+
+def test_weighted_logistic_regression_equals_scikit_learn():
+    rng = np.random.default_rng(1)
+    labels, weights = rng.integers(3, size=300), rng.uniform(0.1, 5, 300)
+    x = ((rng.normal(size=(300, 3)) + np.eye(3)[labels]) * [1, 3, 0.3]).astype("f")
+    kernel, bias = LogisticRegression(x, tolerance=1e-4, isotropic=True).fit(labels, 3, 0.01, weights)
+    scaled = x / np.sqrt(x.var(0).sum())
+    theirs = linear_model.LogisticRegression(C=1 / (0.01 * weights.sum()), tol=1e-8).fit(scaled, labels, weights)
+    np.testing.assert_allclose(softmax(x @ kernel + bias, axis=1), theirs.predict_proba(scaled), atol=0.005)
+
+
+def test_a_segment_before_unlabelled_frames_may_lead_to_any_other_label():
+    states = np.array([0, 0, 1, 1, UNLABELLED, 2, 3, UNLABELLED, 4, 5])
+    np.testing.assert_allclose(
+        np.exp(count_transitions([states], 6, substate_successors(3)))[1], [0, 0.5, 0.25, 0, 0.25, 0], atol=0.015
+    )
+
+
+def test_a_rare_and_faint_class_is_not_decoded_away():
+    def freezes(subject):
+        labels = np.tile(np.repeat([0, 1], [290, 10]), 20)
+        values = 0.55 * labels[:, None] + np.random.default_rng(subject).normal(size=(len(labels), 1))
+        return Recording("", values, labels >= 0, ("a",), 10, None, labels, {"subject": subject})
+
+    def recalls(config):
+        probe, test = FrameProbe(VALUES, [freezes(subject) for subject in range(4)], config), freezes(9)
+        (decoded,) = probe.predict([test])["decoded"]
+        return [np.mean(decoded[test.labels == label] == label) for label in (0, 1)]
+
+    assert recalls(ProbeConfig(context=5, balance=0))[1] < 0.2
+    common, rare = recalls(ProbeConfig(context=5))
+    assert common > 0.85
+    assert rare > 0.35
 
 
 def test_transitions_are_counted_within_labelled_segments():
@@ -76,7 +124,7 @@ def noisy(subject):
 def test_the_probe_learns_and_decoding_removes_flicker():
     train = [noisy(subject) for subject in range(4)]
     train[1] = dataclasses.replace(train[1], labels=np.where(np.arange(400) < 50, UNLABELLED, train[1].labels))
-    probe, test = FrameProbe(lambda recording: recording.values, train, ProbeConfig(context=4)), noisy(9)
+    probe, test = FrameProbe(VALUES, train, ProbeConfig(context=4)), noisy(9)
     (decoded,), (per_frame,) = probe.predict([dataclasses.replace(test, labels=None)]).values()
     assert np.mean(decoded == test.labels) > max(0.95, np.mean(per_frame == test.labels))
     assert np.count_nonzero(np.diff(decoded)) == 3 < np.count_nonzero(np.diff(per_frame))
@@ -89,7 +137,7 @@ def test_decoding_tells_apart_segments_that_hold_the_same_in_another_order():
         values = np.c_[push, np.abs(push)] + np.random.default_rng(seed).normal(0, 0.1, (360, 2))
         return Recording("", values, labels >= 0, ("a", "b"), 30, None, labels, {"subject": seed})
 
-    probe, test = FrameProbe(lambda r: r.values, [ride(seed) for seed in range(4)], ProbeConfig(context=1)), ride(9)
+    probe, test = FrameProbe(VALUES, [ride(seed) for seed in range(4)], ProbeConfig(context=1)), ride(9)
     (decoded,), (per_frame,) = probe.predict([test]).values()
     assert np.mean(per_frame == test.labels) < 0.85
     assert np.mean(decoded == test.labels) > 0.98

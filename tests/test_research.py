@@ -143,7 +143,7 @@ def test_training_finds_a_pattern_among_noise_that_the_untrained_model_misses(tm
         np.add.at(counts, (features.represent(recording), recording.labels), 1)
         return counts.max(1).sum() / counts.sum()
 
-    assert purity(model.features()) > purity(untrained(model, dataset)) + 0.25
+    assert purity(model.features()) > purity(untrained(model, dataset).features()) + 0.25
 
 
 def test_a_file_builds_on_its_base(tmp_path):
@@ -151,7 +151,7 @@ def test_a_file_builds_on_its_base(tmp_path):
     (tmp_path / "inner/wide.toml").write_text('base = "activities"\nmodel.width = 128\nseed = 3\n')
     (tmp_path / "mine.toml").write_text('base = "inner/wide.toml"\nseed = 4\n[model]\nname = "vae"\n')
     config = load_config(tmp_path / "mine.toml", {"model.heads": 8})
-    assert (config.seed, config.data.resample, config.model.width, config.model.heads) == (4, 15, 128, 8)
+    assert (config.seed, config.probe.seconds, config.model.width, config.model.heads) == (4, 1.2, 128, 8)
     for base, message in (("mine.toml", "leads back to itself"), ("recording", "Did you mean recordings")):
         (tmp_path / "mine.toml").write_text(f'base = "{base}"')
         with pytest.raises(mc.MocodeError, match=message):

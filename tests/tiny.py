@@ -13,6 +13,7 @@ from mocode_jax.io.hugadb import CHANNELS
 from mocode_jax.training.hparams import hparams_of
 
 MOTION_CODE = {
+    "model.name": "motion_code",
     "model.width": 8,
     "model.heads": 2,
     "model.encoder_layers": 1,
@@ -33,7 +34,9 @@ MOTION_CODE = {
 MULTISCALE = {key: value for key, value in MOTION_CODE.items() if "restriction" not in key} | {
     "model.name": "multiscale"
 }
-GAIT = {**MOTION_CODE, "data.subjects": 4, "data.recordings": 2, "data.seconds": 5}
+RESIDUAL = {"model.width": 8, "model.hidden": 16, "model.codes": 16, "model.latent_levels": 2, "model.bitrate": 200}
+RESIDUAL |= {"train.steps": 8, "train.batch": 8}
+GAIT = {**MOTION_CODE, "data.subjects": 4, "data.recordings": 2, "data.seconds": 5, "data.labelled": 1}
 
 
 def dataset_of(config):

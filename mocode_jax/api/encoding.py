@@ -1,22 +1,26 @@
-"""From files of recordings to files of codes."""
+"""From files of recordings to files of codes, groups or labels."""
 
 import io
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 from mocode_jax.api.outputs import Files, Outputs, Written
+from mocode_jax.data.recording import Recording
 from mocode_jax.errors import MocodeError
+from mocode_jax.inference.classifier import read_classifier
 from mocode_jax.inference.codes import CodeModel, Encoding
+from mocode_jax.inference.frames import FrameModel
 from mocode_jax.inference.loading import load
-from mocode_jax.inference.model import Model
+from mocode_jax.inference.model import Model, likeliest
 from mocode_jax.io.arrays import read_stack
 from mocode_jax.io.reading import reading
-from mocode_jax.io.spreadsheets import table_csv
+from mocode_jax.io.spreadsheets import as_cell, table_csv
 from mocode_jax.io.table import Table, channel_key, listed, tell
 from mocode_jax.paths import Place
 
@@ -79,6 +83,39 @@ def segment(
     return outputs.each(results)
 
 
+def predict(
+    workdir: Place,
+    files: Files,
+    out: Place,
+    *,
+    rate: float | None = None,
+    force: bool = False,
+    unfinished: bool = False,
+) -> Written:
+    """Write `out/<stem>.csv` for each file, with each row's label by the classifier of the last `probe`."""
+    outputs, model = Outputs(files, out), _load(workdir, unfinished)
+    classifier = read_classifier(model)
+    names = np.array([*classifier.classes, ""], object)
+
+    def of_clips(path: Path) -> Iterator[tuple[str, bytes]]:
+        tables = _clips(model, path)
+        found = model.probabilities(tables, classifier)
+        columns = {"label": names[likeliest(found)], "probability": found.max(1).round(4)}
+        yield f"{path.stem}.csv", table_csv(clip=[table.name for table in tables], **columns).encode()
+
+    def of_rows(path: Path) -> Iterator[tuple[str, bytes]]:
+        assert isinstance(model, FrameModel)
+        for table, recording in _recordings(model, path, rate, force):
+            found = model.probabilities(recording, classifier)
+            labels = pa.array([as_cell(name) or None for name in names]).take(likeliest(found) % len(names))
+            yield (
+                f"{table.name}.csv",
+                _rows_csv(model, table, label=labels, probability=pa.array(found.max(1).round(4), from_pandas=True)),
+            )
+
+    return outputs.each(of_clips if model.config.data.clips else of_rows)
+
+
 def _load(workdir: Place, unfinished: bool) -> Model:
     if not (model := load(workdir)).finished and not unfinished:
         raise MocodeError(
@@ -103,9 +140,13 @@ def _arrays(table: Table, encoding: Encoding, wanted: Sequence[str], outputs: Ou
 
 
 def _encodings(model: CodeModel, path: Path, rate: float | None, force: bool) -> Iterator[tuple[Table, Encoding]]:
+    return ((table, Encoding(model, recording)) for table, recording in _recordings(model, path, rate, force))
+
+
+def _recordings(model: FrameModel, path: Path, rate: float | None, force: bool) -> Iterator[tuple[Table, Recording]]:
     preprocessing = model.stats.preprocessing
     for table in model.read(path, rate):
-        encoding, notes = model.encode(table, details=True, force=force), []
+        recording, notes = model.prepare(table, force=force), []
         if table.times is None and not table.rate:
             notes.append(
                 f"it states no rate, and is taken to have the training data's {preprocessing.row_rate:g} Hz (--rate)"
@@ -120,24 +161,33 @@ def _encodings(model: CodeModel, path: Path, rate: float | None, force: bool) ->
             notes.append(f"never present, so held at their training mean: {listed(empty)}")
         if glitches := preprocessing.glitched(table):
             notes.append(f"some values of {listed(glitches)} are far outside their range in training")
-        if missing := np.sum(encoding.codes < 0):
-            notes.append(f"{missing:,} rows lie in gaps of over {preprocessing.gap:g} s, and get the code -1")
+        if missing := np.sum(~recording.by_row(recording.valid)):
+            notes.append(
+                f"{missing:,} rows lie in gaps of over {preprocessing.gap:g} s, and get the code -1 and no label"
+            )
         tell((table.name, note) for note in notes)
-        yield table, encoding
+        yield table, recording
 
 
 def _codes_csv(table: Table, encoding: Encoding, **more: np.ndarray) -> bytes:
-    times = table.clock(encoding.model.stats.preprocessing.row_rate)
-    columns = {"frame": np.arange(len(table)), "time": times.round(6), "code": encoding.codes, **more}
+    return _rows_csv(encoding.model, table, code=encoding.codes, **more)
+
+
+def _rows_csv(model: Model, table: Table, **more: Any) -> bytes:
+    columns = {"frame": np.arange(len(table)), "time": table.clock(model.stats.preprocessing.row_rate).round(6), **more}
     buffer = io.BytesIO()
     buffer.write(f"{','.join(columns)}\n".encode())
     pyarrow.csv.write_csv(pa.table(columns), buffer, pyarrow.csv.WriteOptions(include_header=False))
     return buffer.getvalue()
 
 
-def _embed_clips(model: Model, path: Path) -> Iterator[tuple[str, bytes]]:
+def _clips(model: Model, path: Path) -> list[Table]:
     with reading(path):
         stack = path.suffix.lower() in (".npy", ".npz") and read_stack(path, 3 + (model.stats.clip_layout.joints > 1))
-    tables = stack or model.read(path)
+    return stack or model.read(path)
+
+
+def _embed_clips(model: Model, path: Path) -> Iterator[tuple[str, bytes]]:
+    tables = _clips(model, path)
     features = {f"feature_{i}": column for i, column in enumerate(model.embed(tables).T)}
     yield f"{path.stem}.csv", table_csv(clip=[table.name for table in tables], **features).encode()

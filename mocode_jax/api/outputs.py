@@ -1,4 +1,4 @@
-"""Where `encode` and `segment` write, and what they may replace."""
+"""Where `encode`, `segment` and `predict` write, and what they may replace."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,9 @@
 """Random crops of one length, so that no recording's length ever reaches the compiler."""
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -11,6 +13,25 @@ from mocode_jax.data.recording import Recording
 from mocode_jax.data.splits import subject_indices, subjects_or_stand_ins
 from mocode_jax.data.stats import DatasetStats, Normalization, fit_normalization
 from mocode_jax.io.table import UNLABELLED
+
+
+class Sampling(NamedTuple):
+    """How a model wants its crops drawn."""
+
+    context: float = 0.0
+    """The share of each crop that only leads up to the rest. Before a recording, it repeats the first frame."""
+    sets: int = 0
+    """A batch is this many sets of crops. Each is of one subject, or of one recording if subjects are unknown."""
+    pooled: float = 0.0
+    """The chance that a set is of all recordings instead."""
+    by_subject: bool = True
+    """False takes subjects to be unknown."""
+    first_examples: int = 0
+    """How many crops `init` needs, if that is more than usual."""
+
+    def lead_in(self, steps: int) -> int:
+        """The context of a crop of this many time steps."""
+        return min(round(self.context * steps), max(0, steps - 2))
 
 
 class Crops:
@@ -23,45 +44,78 @@ class Crops:
         frames: int,
         labels: Callable[[Recording], Int[np.ndarray, " time"]] | None = None,
         subject_inputs: bool = False,
+        stride: int = 1,
+        sampling: Sampling = Sampling(),  # noqa: B008
     ) -> None:
         """`labels` is for the supervised baselines, which learn nothing from a recording that has none."""
         recordings = [r for r in recordings if not labels or (labels(r) != UNLABELLED).any()]
         self._labels = [labels(recording) for recording in recordings] if labels else None
         self._recordings, self._stats, self._owners = recordings, stats, subjects_or_stand_ins(recordings)
-        self._frames, self._normalizations = frames, list[Normalization]()
-        if subject_inputs and (subjects := subject_indices(recordings)).any():
+        self._stride, self._sampling, self._steps = stride, sampling, math.ceil(frames / stride)
+        self._normalizations, subjects = list[Normalization](), subject_indices(recordings)
+        if subject_inputs and subjects.any():
             parts = (compress(recordings, subjects == subject) for subject in np.unique(subjects))
             arrays = ([(r.values, r.valid) for r in part] for part in parts)
             self._normalizations = [fit_normalization(own, stats.preparation.inputs) for own in arrays]
-        self._ends = np.cumsum([recording.valid.sum() for recording in recordings])
+        self._sets = subjects if sampling.by_subject and subjects.any() else np.arange(len(recordings))
+        self._sizes = np.array([recording.valid.sum() for recording in recordings])
         self._present = [None if r.valid.all() else np.flatnonzero(r.valid) for r in recordings]
 
-    def batch(self, seed: int, step: int, size: int, share: slice = slice(None)) -> Batch:
-        """Each crop is centred on a valid frame drawn uniformly, then moved to lie inside its recording."""
-        drawn = np.random.default_rng([seed, step]).integers(self._ends[-1], size=size)[share]
-        sources = np.searchsorted(self._ends, drawn, side="right")
-        valid = np.zeros((len(drawn), self._frames), bool)
+    def batch(self, seed: int, step: int, size: int, share: slice = slice(None), *, mixed: bool = False) -> Batch:
+        """Each crop is centred on a valid frame drawn uniformly, then moved to lie inside its recording.
+
+        Its context does not count in that. `mixed` draws each crop on its own, and not in sets.
+        """
+        sources, places = (x[share] for x in self._draw(np.random.default_rng([seed, step]), size, mixed))
+        lead_in, total = self._sampling.lead_in(self._steps) * self._stride, self._steps * self._stride
+        valid = np.zeros((len(sources), total), bool)
         inputs, targets, by_subject = [], [], []
         labels = np.full(valid.shape, UNLABELLED, np.int32) if self._labels else None
-        for row, (source, frame) in enumerate(zip(sources, drawn - self._ends[sources], strict=True)):
-            recording = self._recordings[source]
-            present = self._present[source]
-            centre = len(recording) + frame if present is None else present[frame]  # `frame` counts back from the end
-            start = max(0, min(centre - self._frames // 2, len(recording) - self._frames))
-            crop = slice(start, start + self._frames)
-            valid[row, : len(recording)] = recording.valid[crop]
-            inputs.append(self._padded(recording.values[crop], self._stats.inputs))
+        for row, (source, place) in enumerate(zip(sources.tolist(), places.tolist(), strict=True)):
+            recording, present = self._recordings[source], self._present[source]
+            centre, length = place if present is None else present[place], total - lead_in
+            start = max(0, min(centre - length // 2, len(recording) - length)) - lead_in
+            crop = slice(max(0, start), start + total)
+            within = slice(crop.start - start, min(total, len(recording) - start))
+            valid[row, within] = recording.valid[crop]
+            inputs.append(_padded(recording.values[crop], self._stats.inputs, within, total))
             if recording.targets is not None and self._stats.targets:
-                targets.append(self._padded(recording.targets[crop], self._stats.targets))
+                targets.append(_padded(recording.targets[crop], self._stats.targets, within, total))
             if self._normalizations:
-                by_subject.append(self._padded(recording.values[crop], self._normalizations[self._owners[source]]))
+                by_subject.append(
+                    _padded(recording.values[crop], self._normalizations[self._owners[source]], within, total)
+                )
             if self._labels and labels is not None:
-                labels[row, : len(recording)] = self._labels[source][crop]
+                labels[row, within] = self._labels[source][crop]
         subject, index = self._owners[sources].astype(np.int32), np.arange(size, dtype=np.int32)[share]
-        outputs, own = (np.stack(rows) if rows else None for rows in (targets, by_subject))
-        return Batch(np.stack(inputs), valid, subject, index, outputs, labels, own)
+        outputs, own = (self._patches(rows) if rows else None for rows in (targets, by_subject))
+        last = np.s_[:, self._stride - 1 :: self._stride]
+        labels = None if labels is None else labels[last]
+        return Batch(self._patches(inputs), valid[last], subject, index, outputs, labels, own)
 
-    def _padded(
-        self, values: Float[np.ndarray, "time channels"], normalize: Normalization
-    ) -> Float[np.ndarray, "frames channels"]:
-        return np.pad(normalize(values), ((0, self._frames - len(values)), (0, 0)))
+    def _patches(self, crops: Sequence[np.ndarray]) -> Float[np.ndarray, "batch steps patch"]:
+        return np.stack(crops).reshape(len(crops), self._steps, -1)
+
+    def _draw(self, rng: np.random.Generator, size: int, mixed: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Each crop's recording, and which of that one's valid frames it is centred on."""
+
+        def among(sizes: np.ndarray, count: int) -> np.ndarray:
+            ends = np.cumsum(sizes)
+            sources = np.searchsorted(ends, drawn := rng.integers(ends[-1], size=count), side="right")
+            return np.stack([sources, drawn - ends[sources] + sizes[sources]])
+
+        if mixed or not (sets := self._sampling.sets):
+            return tuple(among(self._sizes, size))
+        owners, pooled = self._sets[among(self._sizes, sets)[0]], rng.random(sets) < self._sampling.pooled
+        counts = np.bincount(np.arange(size) * sets // size, minlength=sets)
+        parts = (among(self._sizes * ((self._sets == owners[i]) | pooled[i]), counts[i]) for i in range(sets))
+        return tuple(np.concatenate(list(parts), axis=1))
+
+
+def _padded(
+    values: Float[np.ndarray, "time channels"], normalize: Normalization, within: slice, frames: int
+) -> Float[np.ndarray, "frames channels"]:
+    padded = np.zeros((frames, values.shape[1]), np.float32)
+    padded[within] = normalize(values)
+    padded[: within.start] = padded[within.start]
+    return padded

@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 
 from mocode_jax.data.dataset import Dataset
 from mocode_jax.data.recording import Recording
-from mocode_jax.evaluation.logistic import LogisticRegression
+from mocode_jax.evaluation.logistic import Linear, LogisticRegression
 from mocode_jax.evaluation.predictions import CLIPS, Predictions
 from mocode_jax.inference.model import Features
 from mocode_jax.io.table import UNLABELLED
@@ -38,11 +38,17 @@ def probe_clips(candidates: Mapping[str, Features], dataset: Dataset) -> Predict
 def linear_probe(
     train: Float[np.ndarray, "train width"], labels: Int[np.ndarray, " train"], test: Float[np.ndarray, "test width"]
 ) -> Int[np.ndarray, " test"]:
+    classes, (kernel, bias) = fit_linear(train, labels)
+    return classes[(test @ kernel + bias).argmax(1)]
+
+
+def fit_linear(
+    features: Float[np.ndarray, "rows width"], labels: Int[np.ndarray, " rows"]
+) -> tuple[Int[np.ndarray, " classes"], Linear]:
     """Logistic regression on standardised features, with the customary penalty of C = 1."""
     classes, targets = np.unique(labels, return_inverse=True)
-    regression = LogisticRegression(train, tolerance=2e-4, iterations=1000)
-    kernel, bias = regression.fit(targets, len(classes), penalty=1 / len(train))
-    return classes[(test @ kernel + bias).argmax(1)]
+    regression = LogisticRegression(features, tolerance=2e-4, iterations=1000)
+    return classes, regression.fit(targets, len(classes), penalty=1 / len(features))
 
 
 def nearest_neighbour(

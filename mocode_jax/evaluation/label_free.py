@@ -1,23 +1,22 @@
 """Scoring groups that were found without labels."""
 
 import logging
-import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from mocode_jax.data.dataset import Dataset
+from mocode_jax.data.patches import at_token_rate
 from mocode_jax.data.splits import subject_indices
 from mocode_jax.errors import MocodeError
 from mocode_jax.evaluation.metrics import Labels, segmentation_scores
 from mocode_jax.evaluation.predictions import TRAINED
 from mocode_jax.evaluation.results import Scores
 from mocode_jax.inference.codes import CodeModel
-from mocode_jax.inference.groups import training_codes
+from mocode_jax.inference.groups import fit_grouping, training_codes
 from mocode_jax.inference.model import Features
 from mocode_jax.io.table import UNLABELLED
-from mocode_jax.segmentation.grouping import Grouping
 from mocode_jax.settings.sections import MAX_GROUPS
 
 log = logging.getLogger(__name__)
@@ -33,20 +32,21 @@ def label_free_scores(
     config, everything = model.config, [*dataset.train, *dataset.held_out]
     if not config.data.custom:  # such a run has them already, and may have trained on its held-out recordings too
         training_codes(model, dataset.train, candidates[TRAINED].represent)
-    subjects = subject_indices(dataset.train) * model.by_subject
+    subjects = subject_indices(dataset.train)
+    tokens = [at_token_rate(recording, model.method.stride) for recording in everything]
     truths = [recording.truth for recording in everything]
     groups = config.probe.groups or min(len(np.setdiff1d(np.concatenate(truths), [UNLABELLED])), MAX_GROUPS)
-    reach, found = math.ceil(config.probe.seconds * everything[0].rate), dict[str, Sequence[np.ndarray]]()
+    reach, found = model.reach(config.probe.seconds), dict[str, Sequence[np.ndarray]]()
     for name, features in candidates.items():
         vectors = features.vectors
-        series = [(features.represent(recording), recording.valid) for recording in everything]
+        series = [(features.represent(recording), own.valid) for recording, own in zip(everything, tokens, strict=True)]
         try:
             if name == TRAINED:
                 grouping = model.grouping(groups)
             else:
-                grouping = Grouping.fit(series[: len(subjects)], subjects, vectors, groups, reach)
+                grouping = fit_grouping(model, series[: len(subjects)], subjects, vectors, groups, reach)
             paths = grouping(series, vectors)
-            found[name] = [recording.by_row(path) for recording, path in zip(everything, paths, strict=True)]
+            found[name] = [recording.by_row(path) for recording, path in zip(tokens, paths, strict=True)]
         except MocodeError as error:
             log.warning("No label-free score for the %s. %s", name, error)
     found["one group"] = [np.zeros(len(truth), int) for truth in truths]

@@ -1,11 +1,11 @@
 """Multinomial logistic regression on standardised features. It is four times as fast as scikit-learn's."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
+import scipy.optimize
 from jaxtyping import Array, Float, Int, Scalar
 
 from mocode_jax.ops.matmul import matmul
@@ -28,10 +28,17 @@ class LogisticRegression:
     The objective is the mean cross-entropy plus `penalty / 2` times the squared weights. L-BFGS runs on
     the features' principal axes, each scaled by its curvature, where it needs far fewer iterations.
     It stops when the gradient there is shorter than `tolerance`, or after `iterations`.
+
+    `isotropic` scales all features alike, to a total variance of 1. The penalty then favours those that vary most.
     """
 
     def __init__(
-        self, features: Float[np.ndarray, "rows features"], tolerance: float = 1e-2, iterations: int = 200
+        self,
+        features: Float[np.ndarray, "rows features"],
+        tolerance: float = 1e-2,
+        iterations: int = 200,
+        *,
+        isotropic: bool = False,
     ) -> None:
         self._limits = tolerance, iterations
         self._mean = features.mean(0, dtype=np.float64)
@@ -39,19 +46,28 @@ class LogisticRegression:
         standard -= self._mean.astype(np.float32)
         deviation = np.sqrt(np.einsum("ij,ij->j", standard, standard, dtype=np.float64) / len(standard))
         self._scale = np.where(deviation > 1e-6 * np.abs(self._mean), deviation, np.inf)
+        if isotropic:
+            self._scale = np.where(self._scale < np.inf, np.linalg.norm(deviation), np.inf)
         standard /= self._scale.astype(np.float32)
         self._variances, self._axes = _principal_axes(standard)
         standard = standard @ self._axes.astype(np.float32)
         self._rotated = jnp.asarray(standard)
 
-    def fit(self, labels: Int[np.ndarray, " rows"], classes: int, penalty: float) -> Linear:
-        """A row with a negative label is left out."""
+    def fit(
+        self,
+        labels: Int[np.ndarray, " rows"],
+        classes: int,
+        penalty: float,
+        weights: Float[np.ndarray, " rows"] | None = None,
+    ) -> Linear:
+        """A row with a negative label is left out. The mean cross-entropy is taken with `weights`."""
         known = labels >= 0
         features, targets = self._rotated if known.all() else self._rotated[known], np.eye(classes)[labels[known]]
+        targets *= 1 if weights is None else weights[known, None]
         stretch = (CURVATURE * self._variances.clip(0) + penalty) ** -0.5
-        weights, bias = _minimize(features, targets / targets.sum(), stretch, penalty, *self._limits)
-        kernel = self._axes @ np.asarray(weights) / self._scale[:, None]
-        return Linear(kernel.astype(np.float32), (np.asarray(bias) - self._mean @ kernel).astype(np.float32))
+        found, bias = _minimize(features, targets / targets.sum(), stretch, penalty, *self._limits)
+        kernel = self._axes @ found / self._scale[:, None]
+        return Linear(kernel.astype(np.float32), (bias - self._mean @ kernel).astype(np.float32))
 
 
 def _principal_axes(
@@ -64,33 +80,49 @@ def _principal_axes(
     return singular**2 / len(x), axes
 
 
-@jax.jit
-@full_precision  # a line search cannot work with an accelerator's rounding
 def _minimize(
     features: Float[Array, "rows features"],
+    targets: Float[np.ndarray, "rows classes"],
+    stretch: Float[np.ndarray, " features"],
+    penalty: float,
+    tolerance: float,
+    iterations: int,
+) -> tuple[Float[np.ndarray, "features classes"], Float[np.ndarray, " classes"]]:
+    """SciPy drives the search. Optax's L-BFGS takes longer to compile, for each new shape, than most fits take."""
+    scales, shares = np.r_[stretch, CURVATURE**-0.5][:, None], jnp.asarray(targets, jnp.float32)
+
+    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+        nonlocal slope
+        value, gradient = _loss_and_gradient(
+            (point.reshape(len(scales), -1) * scales).astype(np.float32), features, shares, penalty
+        )
+        slope = np.linalg.norm(gradient := (np.asarray(gradient) * scales).ravel())
+        return float(value), gradient
+
+    def stop_if_flat(_: np.ndarray) -> None:
+        if slope <= tolerance:
+            raise StopIteration
+
+    slope, start, limits = (
+        np.inf,
+        np.zeros(len(scales) * targets.shape[1]),
+        {"maxiter": iterations, "ftol": 0, "gtol": 0},
+    )
+    found = scipy.optimize.minimize(
+        objective, start, jac=True, method="L-BFGS-B", callback=stop_if_flat, options=limits
+    )
+    weights = found.x.reshape(len(scales), -1) * scales
+    return weights[:-1], weights[-1]
+
+
+@jax.jit
+@jax.value_and_grad
+@full_precision  # a line search cannot work with an accelerator's rounding
+def _loss_and_gradient(
+    weights: Float[Array, "features+1 classes"],
+    features: Float[Array, "rows features"],
     targets: Float[Array, "rows classes"],
-    stretch: Float[Array, " features"],
     penalty: Scalar,
-    tolerance: Scalar,
-    iterations: Scalar,
-) -> tuple[Float[Array, "features classes"], Float[Array, " classes"]]:
-    def unpack(point: Array) -> tuple[Array, Array]:
-        return point[:-1] * stretch[:, None], point[-1] * CURVATURE**-0.5
-
-    def objective(point: Array) -> Scalar:
-        weights, bias = unpack(point)
-        logits = matmul(features, weights) + bias[None]
-        return -(targets * jax.nn.log_softmax(logits)).sum() + penalty / 2 * jnp.square(weights).sum()
-
-    def improve(carry: tuple[Array, Any]) -> tuple[Array, Any]:
-        point, state = carry
-        value, gradient = optax.value_and_grad_from_state(objective)(point, state=state)
-        step, state = solver.update(gradient, state, point, value=value, grad=gradient, value_fn=objective)
-        return point + step, state
-
-    def unfinished(carry: tuple[Array, Any]) -> Array:
-        count, gradient = (optax.tree.get(carry[1], name) for name in ("count", "grad"))
-        return (count == 0) | ((count < iterations) & (jnp.linalg.norm(gradient) > tolerance))
-
-    solver, start = optax.lbfgs(), jnp.zeros((features.shape[1] + 1, targets.shape[1]))
-    return unpack(jax.lax.while_loop(unfinished, improve, (start, solver.init(start)))[0])
+) -> Scalar:
+    logits = matmul(features, weights[:-1]) + weights[-1:]
+    return -(targets * jax.nn.log_softmax(logits)).sum() + penalty / 2 * jnp.square(weights[:-1]).sum()

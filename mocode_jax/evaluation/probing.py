@@ -13,16 +13,19 @@ from mocode_jax.data.recording import Recording
 from mocode_jax.errors import MocodeError
 from mocode_jax.evaluation.caveats import split_caveats
 from mocode_jax.evaluation.clip_probe import probe_clips
-from mocode_jax.evaluation.frame_probe import probe_frames
+from mocode_jax.evaluation.frame_probe import labelled, probe_frames
 from mocode_jax.evaluation.label_free import label_free_scores
 from mocode_jax.evaluation.metrics import Labels
 from mocode_jax.evaluation.predictions import FRAMES, TRAINED, UNTRAINED, WHOLE, Predictions, pool
 from mocode_jax.evaluation.recording_probe import probe_recordings
-from mocode_jax.evaluation.results import NO_LABELS, Results, Row
+from mocode_jax.evaluation.refitting import refit
+from mocode_jax.evaluation.results import NO_LABELS, NOT_SCORED, ONE_CLASS, Results, Row
 from mocode_jax.evaluation.stored import write_scores
 from mocode_jax.evaluation.usage import code_usage
+from mocode_jax.inference.classifier import write_classifier
 from mocode_jax.inference.loading import overridden, reopen, trained_folds
 from mocode_jax.inference.model import Features, Model
+from mocode_jax.io.table import UNLABELLED, listed
 from mocode_jax.paths import Place
 from mocode_jax.settings.fields import Role
 from mocode_jax.settings.files import Overrides
@@ -31,9 +34,13 @@ from mocode_jax.training.workdir import Workdir
 
 log = logging.getLogger(__name__)
 
+SPARSE = 0.1
+"""With labels on under this share of the frames, pairing them with groups says nothing."""
+SUPERVISED = {"frames": FRAMES, "recordings": WHOLE}
+
 
 def probe(workdir: Place, overrides: Overrides = None) -> Results:
-    """Score the model and its baselines on the held-out recordings; write `probe.json` and `predictions/`."""
+    """Score the model and its baselines on the held-out recordings, and keep a classifier for `predict`."""
     directory = Workdir(workdir)
     config = overridden(directory, overrides)
     if not config.data.is_cross_validated:
@@ -56,9 +63,9 @@ def probe(workdir: Place, overrides: Overrides = None) -> Results:
     return write_scores(directory, replace(schemes[first], schemes=schemes), pooled[first])
 
 
-def untrained(model: Model, dataset: Dataset) -> Features:
+def untrained(model: Model, dataset: Dataset) -> Model:
     state = Experiment.of(model.config, dataset, model.stats).init(model.config.seed)
-    return dataclasses.replace(model, variables=state.variables).features()
+    return dataclasses.replace(model, variables=state.variables)
 
 
 def predict(candidates: Mapping[str, Features], dataset: Dataset, config: Config) -> list[Predictions]:
@@ -89,22 +96,43 @@ def _probe_model(model: Model, dataset: Dataset) -> tuple[Results, list[Predicti
         dataset.check()
     if not dataset.classes and not dataset.recording_classes:
         raise MocodeError(NO_LABELS)
-    log.info("%s: probing the trained model and its baselines", model.workdir.path)
-    candidates = {TRAINED: model.features(), UNTRAINED: untrained(model, dataset), **model.baselines()}
-    tasks, supervised = predict(candidates, dataset, model.config), {"frames": FRAMES, "recordings": WHOLE}
-    for task in (task for task in tasks if task.task == supervised.get(model.config.model.supervision)):
+    features, tasks, caveats, config = model.features(), list[Predictions](), split_caveats(dataset), model.config
+    candidates = {TRAINED: features}
+    if not config.data.custom or _can_score(dataset):
+        log.info("%s: probing the trained model and its baselines", model.workdir.path)
+        candidates |= {UNTRAINED: untrained(model, dataset).features(), **model.baselines()}
+        tasks = predict(candidates, dataset, config)
+    for task in (task for task in tasks if task.task == SUPERVISED.get(config.model.supervision)):
         task.outputs[TRAINED]["own_head"] = _by_own_head(model, dataset, task)
-    caveats = split_caveats(dataset)
-    results = _results(model.config, model.step, dataset, tasks, caveats)
-    if coder := model.coder:
-        codes = [r.by_row(candidates[TRAINED].represent(r))[r.by_row(r.valid)] for r in dataset.held_out]
+    if not (classifier := refit(features, dataset, config, tasks)) and not tasks:
+        raise MocodeError(ONE_CLASS)
+    results = _results(config, model.step, dataset, tasks, caveats)
+    if not tasks:
+        results = replace(results, caveat=NOT_SCORED)
+    elif coder := model.coder:
+        codes = [r.by_row(coder.frame_codes(r, features.represent(r)))[r.by_row(r.valid)] for r in dataset.held_out]
         results = replace(results, usage=code_usage(codes, len(coder.codebook)))
-        if tasks[0].task == FRAMES and model.config.data.labelled == 1:
+        if tasks[0].task == FRAMES and config.data.labelled == 1 and _labelled_share(dataset) >= SPARSE:
             for name, scores in label_free_scores(coder, candidates, dataset).items():
                 results.features.setdefault(name, Row({}, {})).scores.update(scores)
             caveat = "Label-free groups are fitted to the training recordings, and scored on those and the held-out."
             results = replace(results, caveat=f"{results.caveat} {caveat}".strip())
+    write_classifier(model, classifier)
+    if classifier:
+        log.info("The classifier of %s is kept for `mocode predict`", listed(classifier.classes))
+    else:
+        log.warning(ONE_CLASS)
     return write_scores(model.workdir, results, tasks), tasks, caveats
+
+
+def _labelled_share(dataset: Dataset) -> float:
+    return float(np.concatenate([r.frame_labels != UNLABELLED for r in (*dataset.train, *dataset.held_out)]).mean())
+
+
+def _can_score(dataset: Dataset) -> bool:
+    """Whether training and held-out recordings have labels of the same kind."""
+    parts = dataset.train, dataset.held_out
+    return all(map(labelled, parts)) or all(any(r.label != UNLABELLED for r in part) for part in parts)
 
 
 def _by_own_head(model: Model, dataset: Dataset, task: Predictions) -> Labels:

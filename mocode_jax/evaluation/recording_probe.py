@@ -1,11 +1,12 @@
 """The paper's skill probe (§4.1): a linear classifier on the time average of a recording's frozen features."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Float
 
 from mocode_jax.data.dataset import Dataset
+from mocode_jax.data.patches import at_token_rate
 from mocode_jax.data.recording import Recording
 from mocode_jax.evaluation.clip_probe import linear_probe
 from mocode_jax.evaluation.predictions import WHOLE, Predictions
@@ -20,7 +21,7 @@ def probe_recordings(candidates: Mapping[str, Features], dataset: Dataset) -> Pr
         return None
     labels, predicted = np.array([recording.label for recording in train]), {}
     for name, features in candidates.items():
-        known, unknown = (np.stack([features(r)[r.valid].mean(0) for r in part]) for part in (train, scored))
+        known, unknown = (mean_features(features, part) for part in (train, scored))
         predicted[name] = linear_probe(known, labels, unknown)
     known, unknown = (np.stack([_moments(recording) for recording in part]) for part in (train, scored))
     means, deviations = np.hsplit(known, 2)
@@ -29,6 +30,10 @@ def probe_recordings(candidates: Mapping[str, Features], dataset: Dataset) -> Pr
     predicted["nearest neighbour"] = labels[[np.square((known - x) / scale).sum(1).argmin() for x in unknown]]
     outputs, truth = {name: {WHOLE: x} for name, x in predicted.items()}, np.array([r.label for r in scored])
     return Predictions(WHOLE, dataset.recording_classes, [r.name for r in scored], np.ones_like(truth), truth, outputs)
+
+
+def mean_features(features: Features, recordings: Sequence[Recording]) -> Float[np.ndarray, "recordings width"]:
+    return np.stack([features(r)[at_token_rate(r, features.stride).valid].mean(0) for r in recordings])
 
 
 def _moments(recording: Recording) -> Float[np.ndarray, " 2*channels"]:

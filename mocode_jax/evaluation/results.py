@@ -11,6 +11,11 @@ NO_LABELS = (
     "The training and the held-out recordings must both have labels to probe with. "
     "Add a column of labels, data.labels=FILE or data.table=FILE; or look at the run with `mocode report`."
 )
+NOT_SCORED = (
+    "Nothing was scored, since the training and the held-out recordings do not both have labels. "
+    "Label some of another subject or recording to learn how good the classifier is."
+)
+ONE_CLASS = "All labels are of one class, so there is no classifier to keep. Label a segment of something else too."
 
 
 class Row(msgspec.Struct, frozen=True):
@@ -63,6 +68,8 @@ class Results(msgspec.Struct, frozen=True):
     def __str__(self) -> str:
         if self.schemes:
             return "\n\n".join(f"Leaving out {scheme} in turn\n{results}" for scheme, results in self.schemes.items())
+        if not self.features:
+            return "\n".join(textwrap.wrap(self.caveat, 90))
         headings, sections = self.sections()
         width = max(len(name) for rows in sections.values() for name in rows) + 2
         lines = [self.title, "", " " * (width + 2) + "".join(f"{heading:>10}" for heading in headings.values())]

@@ -11,6 +11,7 @@ from mocode_jax.batch import Batch
 from mocode_jax.data.clips import clip_batch
 from mocode_jax.data.recording import Recording
 from mocode_jax.errors import MocodeError
+from mocode_jax.inference.classifier import Classifier, WholeClassifier
 from mocode_jax.inference.model import ENGINEERED, RAW, Features, Model
 from mocode_jax.io.table import Table
 from mocode_jax.models.base import ClipMethod
@@ -32,6 +33,10 @@ class ClipModel(Model):
             parts.append(np.asarray(features)[: len(clips)])
         return np.concatenate(parts)
 
+    def probabilities(self, x: Clips, classifier: Classifier, **facts: Any) -> Float[np.ndarray, "clips classes"]:
+        assert isinstance(classifier, WholeClassifier)
+        return classifier(self.embed(x, **facts))
+
     def inputs(self, x: Clips) -> Float[np.ndarray, "clips frames channels"]:
         """The clips at the model's length, each in its own frame of reference."""
         if not len(x):
@@ -46,7 +51,7 @@ class ClipModel(Model):
 
     def baselines(self) -> dict[str, Features]:
         found = {RAW: Features(self.inputs)}
-        if engineered := self.method.engineered:
+        if engineered := self.method.baseline(self.variables):
             found[ENGINEERED] = Features(lambda clips: np.array(engineered(self.inputs(clips))))
         return found
 

@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
 from mocode_jax.batch import Batch
 from mocode_jax.data.checks.faults import prepare_checked
+from mocode_jax.data.patches import at_token_rate, held, to_patches
 from mocode_jax.data.recording import Recording
 from mocode_jax.errors import MocodeError
+from mocode_jax.inference.classifier import Classifier
 from mocode_jax.inference.model import ENGINEERED, RAW, Features, Model
 from mocode_jax.models.base import FrameMethod
+from mocode_jax.segmentation.keyframes import find_keyframes
 
 log = logging.getLogger(__name__)
 
@@ -65,17 +68,46 @@ class FrameModel(Model):
             return True
         return not (preprocessing.glitches(x.values[x.valid]).any() or (stats.reference and stats.reference.fault(x)))
 
-    def represent(self, recording: Recording) -> np.ndarray:
-        """What the network makes of each prepared frame."""
-        return self.method.encode(self.variables, self.stats.inputs(recording.values), recording.valid)
+    def network_inputs(
+        self, recording: Recording
+    ) -> tuple[Float[np.ndarray, "tokens patch"], Bool[np.ndarray, " tokens"]]:
+        """The normalised patch of each token, and whether it is valid. For most models a token is a frame."""
+        stride = self.method.stride
+        return to_patches(self.stats.inputs(recording.values), stride), recording.valid[::stride]
 
-    def vectors(self, representation: np.ndarray) -> Float[np.ndarray, "time width"]:
+    def represent(self, recording: Recording) -> np.ndarray:
+        """What the network makes of each token of a prepared recording."""
+        return self.method.encode(self.variables, *self.network_inputs(recording))
+
+    def vectors(self, representation: np.ndarray) -> Float[np.ndarray, "tokens width"]:
         return representation
+
+    def per_frame(self, recording: Recording, tokens: np.ndarray) -> np.ndarray:
+        return held(tokens, self.method.stride, len(recording))
+
+    def per_row(self, recording: Recording, tokens: np.ndarray, missing: float = np.nan) -> np.ndarray:
+        return per_row(recording, self.per_frame(recording, tokens), missing)
+
+    def attention(
+        self, recording: Recording, representation: np.ndarray
+    ) -> tuple[Bool[np.ndarray, " frames"], Float[np.ndarray, " frames"]]:
+        """Which frames are keyframes, and how much of the decoder's attention each receives."""
+        if not (rollout := self.method.rollout):
+            raise MocodeError("Keyframes need the model's `rollout`, which it does not define.")
+        stride, keyframes = self.method.stride, np.zeros(len(recording), bool)
+        lags, received = rollout(self.variables, representation, recording.valid[::stride])
+        keyframes[::stride] = find_keyframes(lags, recording.valid[::stride])
+        return keyframes, self.per_frame(recording, received)
 
     def embed(self, x: Any, **facts: Any) -> Float[np.ndarray, "time width"]:
         """NaN in a row that is missing."""
         recording = self.prepare(x, **facts)
-        return per_row(recording, self.vectors(self.represent(recording)))
+        return self.per_row(recording, self.vectors(self.represent(recording)))
+
+    def probabilities(self, x: Any, classifier: Classifier, **facts: Any) -> Float[np.ndarray, "time classes"]:
+        recording = self.prepare(x, **facts)
+        valid = at_token_rate(recording, self.method.stride).valid
+        return self.per_row(recording, classifier(self.vectors(self.represent(recording)), valid))
 
     def inputs(self, x: Any, **facts: Any) -> Float[np.ndarray, "time channels"]:
         """The normalised frame of each row."""
@@ -83,17 +115,23 @@ class FrameModel(Model):
         return per_row(recording, self.stats.inputs(recording.values))
 
     def batch(self, x: Any, **facts: Any) -> Batch:
-        """One recording, as `[1, frames, channels]` at the model's own rate."""
-        recording, zero = self.prepare(x, **facts), np.zeros(1, np.int32)
-        return Batch(self.stats.inputs(recording.values)[None], recording.valid[None], zero, zero)
+        """One recording, as `[1, tokens, patch]` at the model's own rate."""
+        (inputs, valid), zero = self.network_inputs(self.prepare(x, **facts)), np.zeros(1, np.int32)
+        return Batch(inputs[None], valid[None], zero, zero)
 
     def features(self) -> Features:
-        return Features(self.represent, self.vectors)
+        return Features(self.represent, self.vectors, self.method.stride)
 
     def baselines(self) -> dict[str, Features]:
-        found = {RAW: Features(lambda recording: recording.values, self.stats.inputs)}
-        if engineered := self.method.engineered:
-            found[ENGINEERED] = Features(lambda r: engineered(self.stats.inputs(r.values), r.valid))
+        stride, channels = self.method.stride, len(self.stats.channels)
+
+        def means(recording: Recording) -> Float[np.ndarray, "tokens channels"]:
+            patches = to_patches(recording.values, stride)
+            return patches if stride == 1 else patches.reshape(-1, stride, channels).mean(1)
+
+        found = {RAW: Features(means, self.stats.inputs, stride)}
+        if engineered := self.method.baseline(self.variables):
+            found[ENGINEERED] = Features(lambda recording: engineered(*self.network_inputs(recording)), stride=stride)
         return found
 
 

@@ -8,13 +8,16 @@ import numpy as np
 from etils import epath
 from jaxtyping import Int
 
+from mocode_jax.data.patches import at_token_rate
 from mocode_jax.data.recording import Recording
 from mocode_jax.data.splits import subject_indices
-from mocode_jax.inference.stream import MISSING
+from mocode_jax.inference.stream import MISSING, first_level
 from mocode_jax.io.failures import StorageError
 from mocode_jax.io.storage import read_arrays, read_derived, write_arrays
-from mocode_jax.segmentation.grouping import Grouping
+from mocode_jax.segmentation.grouping import Grouping, Series, Vectors, across_subjects
+from mocode_jax.segmentation.hmm_grouping import HmmGrouping
 from mocode_jax.segmentation.lda import LdaProjection
+from mocode_jax.segmentation.linear_hmm import LinearHmm
 from mocode_jax.training.data import open_data
 
 if TYPE_CHECKING:
@@ -23,22 +26,49 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def stored_grouping(model: "CodeModel", groups: int, reach: int) -> Grouping:
-    file = model.workdir.groups / f"step{model.step}_groups{groups}_frames{reach}.npz"
-    if (stored := _read(model, file)) and (model.by_subject or "axes" not in stored):
+DISCRIMINANTS = 16
+AnyGrouping = Grouping | HmmGrouping
+
+
+def fit_grouping(
+    model: "CodeModel",
+    series: Sequence[Series],
+    subjects: Int[np.ndarray, " series"],
+    vectors: Vectors,
+    groups: int,
+    reach: int,
+) -> AnyGrouping:
+    """By the model's `probe.grouping`, on its own features or a baseline's."""
+    kind, subjects = model.config.probe.grouping, subjects * model.by_subject
+    if kind == "kmeans":
+        return Grouping.fit(series, subjects, vectors, groups, reach)
+    projection = across_subjects(series, subjects, vectors, reach, DISCRIMINANTS)[1] if kind == "lda_hmm" else None
+    return HmmGrouping.fit(series, vectors, groups, reach, projection.axes if projection else None)
+
+
+def stored_grouping(model: "CodeModel", groups: int, reach: int) -> AnyGrouping:
+    hmm = (kind := model.config.probe.grouping) != "kmeans"
+    file = model.workdir.groups / f"step{model.step}_{kind if hmm else 'groups'}{groups}_frames{reach}.npz"
+    if (stored := _read(model, file)) and hmm:
+        return HmmGrouping(LinearHmm(*(stored[name] for name in LinearHmm._fields)), stored["mean"])
+    if stored and (model.by_subject or "axes" not in stored):
         return Grouping(
             stored["centres"], reach, LdaProjection(stored["mean"], stored["axes"]) if "axes" in stored else None
         )
     codes, subjects = training_codes(model)
-    series = [(x, x != MISSING) for x in codes]
-    grouping = Grouping.fit(series, subjects * model.by_subject, model.vectors, groups, reach)
-    _write(model, file, centres=grouping.centres, **(grouping.projection._asdict() if grouping.projection else {}))
+    grouping = fit_grouping(
+        model, [(x, first_level(x) != MISSING) for x in codes], subjects, model.vectors, groups, reach
+    )
+    if isinstance(grouping, HmmGrouping):
+        _write(model, file, mean=grouping.mean, **grouping.hmm._asdict())
+    else:
+        _write(model, file, centres=grouping.centres, **(grouping.projection._asdict() if grouping.projection else {}))
     return grouping
 
 
 def training_codes(
     model: "CodeModel", recordings: Sequence[Recording] = (), represent: Callable[[Recording], np.ndarray] | None = None
-) -> tuple[list[Int[np.ndarray, " time"]], Int[np.ndarray, " recordings"]]:
+) -> tuple[list[Int[np.ndarray, "tokens *levels"]], Int[np.ndarray, " recordings"]]:
     """With their subjects. They are kept so that regrouping needs the data at most once.
 
     A caller that has the training `recordings`, or their codes by `represent`, saves loading and encoding them.
@@ -46,7 +76,8 @@ def training_codes(
     if stored := _read(model, file := model.workdir.groups / f"step{model.step}_codes.npz"):
         return np.split(stored["codes"], stored["ends"][:-1]), stored.get("subjects", 0 * stored["ends"])
     recordings = recordings or open_data(model.config, model.workdir, "segment")[0].train
-    codes = [np.where(recording.valid, (represent or model.represent)(recording), MISSING) for recording in recordings]
+    represent, stride = represent or model.represent, model.method.stride
+    codes = [np.where(at_token_rate(r, stride).valid, represent(r).T, MISSING).T for r in recordings]
     ends, subjects = np.cumsum([len(x) for x in codes]), subject_indices(recordings)
     _write(model, file, codes=np.concatenate(codes), ends=ends, subjects=subjects)
     return codes, subjects

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, Float, Int
 
 from mocode_jax.batch import Batch
 from mocode_jax.config import Config
@@ -19,6 +19,7 @@ from mocode_jax.data.dataset import Preparation
 from mocode_jax.data.stats import DatasetStats
 from mocode_jax.datasets.loading import file_hints
 from mocode_jax.errors import MocodeError
+from mocode_jax.inference.classifier import Classifier, read_classifier
 from mocode_jax.inference.saving import save_model
 from mocode_jax.io.hints import Hints
 from mocode_jax.io.table import Table, listed, tell
@@ -37,6 +38,8 @@ class Features(NamedTuple):
 
     represent: Callable[[Any], np.ndarray]
     vectors: Callable[[np.ndarray], np.ndarray] = np.asarray
+    stride: int = 1
+    """How many frames of a recording each vector holds for."""
 
     def __call__(self, x: Any) -> np.ndarray:
         return self.vectors(self.represent(x))
@@ -70,6 +73,24 @@ class Model(ABC):
     @abstractmethod
     def baselines(self) -> dict[str, Features]:
         """The same for what takes no learning, by name."""
+
+    @abstractmethod
+    def probabilities(self, x: Any, classifier: Classifier, **facts: Any) -> Float[np.ndarray, "rows classes"]:
+        """`predict_proba`, by a given classifier."""
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The labels that the last `probe` was given, in the order of `predict_proba`'s columns."""
+        return np.array(read_classifier(self).classes, object)
+
+    def predict(self, x: Any, **facts: Any) -> np.ndarray:
+        """The label of each row or clip, by the classifier of the last `probe`. A missing row's is empty."""
+        classifier = read_classifier(self)
+        return np.array([*classifier.classes, ""], object)[likeliest(self.probabilities(x, classifier, **facts))]
+
+    def predict_proba(self, x: Any, **facts: Any) -> Float[np.ndarray, "rows classes"]:
+        """The probability of each of `classes`, which is greatest for the label of `predict`. NaN in a missing row."""
+        return self.probabilities(x, read_classifier(self), **facts)
 
     @property
     def coder(self) -> "CodeModel | None":
@@ -110,7 +131,7 @@ class Model(ABC):
         return " ".join(map(str, self.stats.preparation.splits))
 
     def save(self, workdir: str | os.PathLike[str]) -> None:
-        """Write the model as it is now to a new work directory. Scores and groups go along if they are its own."""
+        """Write the model as it is now to a new work directory, with any scores, groups and classifier of its own."""
         save_model(self, workdir)
 
     def _table(self, x: Any, rate: float | None = None, **facts: Any) -> Table:
@@ -132,3 +153,8 @@ class Model(ABC):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} on {len(self.stats.channels)} channels, step {self.step}>"
+
+
+def likeliest(probabilities: Float[np.ndarray, "rows classes"]) -> Int[np.ndarray, " rows"]:
+    """−1 in a row of NaN."""
+    return np.where(np.isnan(probabilities[:, 0]), -1, probabilities.argmax(1))

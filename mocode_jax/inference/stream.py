@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from mocode_jax.data.preprocessing.preprocessor import Preprocessor
@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 
 MISSING = -1
 PIECES = (256, 16, 1)
-"""Frames go to the network in pieces of these sizes. All are compiled at the start, so no push waits for that."""
+"""Tokens go to the network in pieces of these sizes. All are compiled at the start, so no push waits for that."""
+
+
+def first_level(codes: Int[np.ndarray, "time *levels"]) -> Int[np.ndarray, " time"]:
+    return codes if codes.ndim == 1 else codes[:, 0]
 
 
 class Stream:
@@ -29,9 +33,11 @@ class Stream:
         self._columns = self._matched(preprocessing.channels if channels is None else channels)
         self._width = len(preprocessing.channels if channels is None else channels)
         self._preprocessor, self._cache = Preprocessor(preprocessing), jax.device_put(method.init_cache())
-        self._frames, self._last = 0, MISSING
+        self._frames, self._tokens, self._last, self._last_valid = 0, 0, MISSING, False
+        self._waiting = np.zeros((0, len(model.stats.channels)), np.float32)
+        """The frames of a patch that is not yet whole."""
         for size in PIECES:
-            empty = np.zeros((size, len(model.stats.channels)), np.float32)
+            empty = np.zeros((size, method.stride * len(model.stats.channels)), np.float32)
             method.encode_chunk(model.variables, self._cache, empty, np.zeros(size, bool))
 
     def push(self, rows: Any, times: ArrayLike | None = None) -> Int[np.ndarray, " rows"]:
@@ -53,16 +59,30 @@ class Stream:
             raise MocodeError(f"Expected a time in seconds for each of the {len(values)} rows.")
 
         frames, valid, of_row = self._preprocessor.push(values[:, columns], clock, self._rate)
-        model, inputs, done, pieces = self._model, self._model.stats.inputs(frames), 0, []
+        codes = np.concatenate([[self._last], *self._encode(frames, valid)], dtype=np.int32)
+        valid = np.concatenate([[self._last_valid], valid])
+        found = np.where(
+            valid[of_row - self._frames + 1], codes[of_row // self._model.method.stride - self._tokens + 1], MISSING
+        )
+        self._frames, self._tokens = self._frames + len(frames), self._tokens + len(codes) - 1
+        self._last, self._last_valid = codes[-1], valid[-1]
+        return found
+
+    def _encode(
+        self, frames: Float[np.ndarray, "frames channels"], valid: Bool[np.ndarray, " frames"]
+    ) -> list[np.ndarray]:
+        """The codes of the tokens that these frames complete."""
+        model, stride, inputs = self._model, self._model.method.stride, self._model.stats.inputs(frames)
+        inputs = np.concatenate([self._waiting if self._frames else inputs[:1].repeat(stride - 1, axis=0), inputs])
+        valid, done, pieces = valid[-self._frames % stride :: stride], 0, []
+        self._waiting = inputs[len(valid) * stride :]
+        patches = inputs[: len(valid) * stride].reshape(len(valid), stride * inputs.shape[1])
         for size in PIECES:
-            while done + size <= len(inputs):
+            while done + size <= len(valid):
                 piece, done = slice(done, done + size), done + size
-                own, self._cache = model.method.encode_chunk(model.variables, self._cache, inputs[piece], valid[piece])
+                own, self._cache = model.method.encode_chunk(model.variables, self._cache, patches[piece], valid[piece])
                 pieces.append(own)
-        codes = np.concatenate([[self._last], *pieces], dtype=np.int32)
-        codes[1:][~valid] = MISSING
-        first, self._frames, self._last = self._frames, self._frames + done, codes[-1]
-        return codes[of_row - first + 1]
+        return [first_level(np.asarray(piece)) for piece in pieces]
 
     def _matched(self, names: Sequence[Any]) -> Int[np.ndarray, " channels"]:
         preprocessing, named = self._model.stats.preprocessing, isinstance(next(iter(names)), str)

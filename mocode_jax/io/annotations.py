@@ -21,7 +21,7 @@ ROLES = {
     "label": LABEL,
     "subject": SUBJECT,
 }
-OUR_HEADERS = (b"frame,time,code", b"clip,feature_0")
+OUR_HEADERS = (b"frame,time,code", b"frame,time,label,probability", b"clip,feature_0", b"clip,label,probability")
 Row = tuple[int, dict[str, str]]
 
 
@@ -30,7 +30,7 @@ def annotation_kind(path: Path) -> str:
     if path.suffix.lower() not in TEXT or not path.is_file():
         return ""
     with path.open("rb") as start:
-        if start.read(20).startswith(OUR_HEADERS):
+        if start.read(30).startswith(OUR_HEADERS):
             return "codes"
     if not (found := _header(path)):
         return ""

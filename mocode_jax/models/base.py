@@ -15,6 +15,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Scalar
 
 from mocode_jax.batch import Batch
+from mocode_jax.data.crops import Sampling
 from mocode_jax.errors import MocodeError
 from mocode_jax.models.chunks import overlapping_chunks, padded
 from mocode_jax.ops.collectives import Axis
@@ -89,9 +90,22 @@ class Method(ABC):
         """If the model computes fixed features before it learns anything: that function, as a baseline for probes."""
         return None
 
+    def baseline(self, variables: Variables) -> Callable[..., Any] | None:
+        """`engineered`, for a model whose fixed features depend on what `init` found."""
+        return self.engineered
+
+    @property
+    def stride(self) -> int:
+        """How many frames make a token. Above 1, the model's time steps are tokens: see `data.patches`."""
+        return 1
+
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling()
+
     @property
     def receptive_field(self) -> int | None:
-        """How many frames an output depends on, on either side. None stands for the whole recording."""
+        """How many time steps an output depends on, on either side. None stands for the whole recording."""
         return None
 
     @property
@@ -143,20 +157,32 @@ class FrameMethod(Method):
 
 
 class CodeMethod(FrameMethod):
-    """`apply` gives each frame a code: `[batch, time]`. `encode`, `segment` and the report's codes then work."""
+    """`apply` gives each frame a code: `[batch, time]`. `encode`, `segment` and the report's codes then work.
+
+    Residual codes are `[batch, time, levels]`. A frame's code is then the first, and its vector the sum of all.
+    """
 
     output = "codes"
 
     @abstractmethod
-    def code_vectors(self, variables: Variables) -> Float[Array, "codes width"]:
+    def code_vectors(self, variables: Variables) -> Float[Array, "*levels codes width"]:
         """What each code stands for in probes and groups."""
+
+    @property
+    def token_levels(self) -> int:
+        return 1
+
+    def tokenize(self, variables: Variables, inputs: Inputs, valid: Valid) -> Int[np.ndarray, "time levels"]:
+        """The codes of `encode`, followed by any that serve only `decode`."""
+        return self.encode(variables, inputs, valid).reshape(len(inputs), -1)
 
     @property
     def groups_by_subject(self) -> bool:
         """Whether groups are to discount the differences between subjects."""
         return True
 
-    def decode(self, variables: Variables, codes: Int[np.ndarray, " time"]) -> Float[np.ndarray, "time outputs"]:
+    def decode(self, variables: Variables, codes: Int[np.ndarray, "time *levels"]) -> Float[np.ndarray, "time outputs"]:
+        """With several `token_levels`, `codes` may have any number of them."""
         raise self._lacks("decode")
 
     def latents(self, variables: Variables, inputs: Inputs, valid: Valid) -> Float[np.ndarray, "time width"]:

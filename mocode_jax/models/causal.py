@@ -15,7 +15,7 @@ from msgspec import Meta
 from mocode_jax.batch import Batch
 from mocode_jax.models.base import FrameMethod, ModelConfig, Rollout, Tree, Variables
 from mocode_jax.models.chunks import CHUNK, causal_chunks, joined
-from mocode_jax.nn.autoencoder import Decoder, Encoder
+from mocode_jax.nn.autoencoder import Decoder, Encoder, Stack
 from mocode_jax.nn.transformer import TransformerOutput
 from mocode_jax.ops import attention_rollout, received_weights, strongest_lags
 from mocode_jax.ops.collectives import Axis, global_mean
@@ -55,11 +55,11 @@ class CausalAutoencoder(FrameMethod):
     decoder: Decoder
 
     @abstractmethod
-    def represent(self, params: Tree, latents: Float[Array, "*time width"]) -> Array:
+    def represent(self, variables: Variables, latents: Float[Array, "*time width"]) -> Array:
         """What a frame is encoded as."""
 
     @abstractmethod
-    def vectors(self, params: Tree, representation: Any) -> Any:
+    def vectors(self, variables: Variables, representation: Any) -> Any:
         """What the decoder is given for it."""
 
     @property
@@ -69,7 +69,7 @@ class CausalAutoencoder(FrameMethod):
     def apply(
         self, variables: Variables, inputs: Float[Array, "batch time channels"], valid: Bool[Array, "batch time"]
     ) -> Array:
-        return self.represent(variables.params, run(self.encoder, variables.params["encoder"], inputs, valid).outputs)
+        return self.represent(variables, run(self.encoder, variables.params["encoder"], inputs, valid).outputs)
 
     def encode(
         self, variables: Variables, inputs: Float[np.ndarray, "time channels"], valid: Bool[np.ndarray, " time"]
@@ -120,7 +120,7 @@ class CausalAutoencoder(FrameMethod):
         valid: Bool[Array, " time"],
     ) -> tuple[Array, list[Any]]:
         latents, kv_cache = self._latents_chunk(variables, kv_cache, inputs, valid)
-        return self.represent(variables.params, latents), kv_cache
+        return self.represent(variables, latents), kv_cache
 
     @partial(jax.jit, static_argnums=0)
     @full_precision
@@ -138,8 +138,7 @@ class CausalAutoencoder(FrameMethod):
     def _decode_chunk(
         self, variables: Variables, kv_cache: list[Any], representation: Array
     ) -> tuple[Float[Array, "time outputs"], list[Any]]:
-        params = variables.params
-        return run(self.decoder, params["decoder"], self.vectors(params, representation), kv_cache)[:2]
+        return run(self.decoder, variables.params["decoder"], self.vectors(variables, representation), kv_cache)[:2]
 
     @partial(jax.jit, static_argnums=0)
     @full_precision
@@ -150,14 +149,13 @@ class CausalAutoencoder(FrameMethod):
         representation: Array,
         valid: Bool[Array, " time"],
     ) -> tuple[tuple[Array, Array], tuple[list[Any], list[Array]]]:
-        params = variables.params
-        decoded = run(self.decoder, params["decoder"], self.vectors(params, representation), carry[0])
+        decoded = run(self.decoder, variables.params["decoder"], self.vectors(variables, representation), carry[0])
         band, products = attention_rollout([layer.mean(1) for layer in decoded.weights], carry[1])
         band = jnp.where(valid[:, None], band, 0)
         return (strongest_lags(band), received_weights(band)), (decoded.kv_cache, products)
 
 
-def run(module: Encoder | Decoder, params: Tree, *arguments: Any, method: str | None = None) -> TransformerOutput:
+def run(module: Stack, params: Tree, *arguments: Any, method: str | None = None) -> TransformerOutput:
     return cast(TransformerOutput, module.apply({"params": params}, *arguments, method=method))
 
 

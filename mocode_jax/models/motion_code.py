@@ -11,7 +11,7 @@ from msgspec import Meta
 from msgspec.structs import asdict
 
 from mocode_jax.batch import Batch
-from mocode_jax.models.base import CodeMethod, Metrics, Tree, Variables, weigh
+from mocode_jax.models.base import CodeMethod, Metrics, Variables, weigh
 from mocode_jax.models.causal import (
     CausalAutoencoder,
     TransformerConfig,
@@ -135,14 +135,14 @@ class MotionCode(CausalAutoencoder, CodeMethod):
         frames, runs = axis.sum((valid.sum(), (run_starts(aux.codes, valid) & valid).sum()))
         return Variables({**params, "codebook": vectors}, statistics), {**metrics, "run_length": frames / runs}
 
-    def represent(self, params: Tree, latents: Float[Array, "*time width"]) -> Int[Array, "*time"]:
-        return nearest_codes(latents, params["codebook"])
+    def represent(self, variables: Variables, latents: Float[Array, "*time width"]) -> Int[Array, "*time"]:
+        return nearest_codes(latents, variables.params["codebook"])
 
     def code_vectors(self, variables: Variables) -> Float[Array, "codes width"]:
         return variables.params["codebook"]
 
-    def vectors(self, params: Tree, representation: Any) -> Any:
-        return params["codebook"][representation]
+    def vectors(self, variables: Variables, representation: Any) -> Any:
+        return variables.params["codebook"][representation]
 
 
 def latent_terms(

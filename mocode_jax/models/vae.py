@@ -80,8 +80,8 @@ class VAE(CausalAutoencoder):
         both: Any = Dense(2 * width).apply({"params": params["posterior"]}, latents.reshape(-1, width))
         return [part.reshape(latents.shape) for part in jnp.split(both, 2, axis=1)]
 
-    def represent(self, params: Tree, latents: Float[Array, "*time width"]) -> Float[Array, "*time width"]:
-        return self.posterior(params, latents)[0]
+    def represent(self, variables: Variables, latents: Float[Array, "*time width"]) -> Float[Array, "*time width"]:
+        return self.posterior(variables.params, latents)[0]
 
-    def vectors(self, params: Tree, representation: Any) -> Any:
+    def vectors(self, variables: Variables, representation: Any) -> Any:
         return representation

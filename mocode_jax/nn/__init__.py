@@ -5,6 +5,7 @@ from mocode_jax.nn.capsules import MCAE, Capsules
 from mocode_jax.nn.codebook import Codebook
 from mocode_jax.nn.convolutions import TCN, SkillNetwork
 from mocode_jax.nn.layers import Dense
+from mocode_jax.nn.residual_codebooks import ResidualCodebooks
 from mocode_jax.nn.transformer import Transformer, TransformerLayer, TransformerOutput
 from mocode_jax.nn.vit import ViT
 
@@ -16,6 +17,7 @@ __all__ = [
     "Decoder",
     "Dense",
     "Encoder",
+    "ResidualCodebooks",
     "SkillNetwork",
     "Transformer",
     "TransformerLayer",

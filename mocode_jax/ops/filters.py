@@ -1,8 +1,11 @@
-"""Causal smoothing."""
+"""Causal filters."""
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
+
+BLOCK = 16
 
 
 def exponential_moving_average(
@@ -25,3 +28,25 @@ def exponential_moving_average(
     kept, added = jax.lax.associative_scan(join, (jnp.broadcast_to(decay, (len(x), *decay.shape)), x))
     sums = added + kept * sums[None]
     return sums[..., :-1] / jnp.maximum(sums[..., -1:], 1e-12), sums[-1]
+
+
+def causal_filter(
+    x: Float[Array, "*batch time channels"], kernels: Float[np.ndarray, "filters taps"], stride: int = 1
+) -> Float[Array, "*batch steps filters channels"]:
+    """Each kernel's product with every `stride`-th window of each channel. The last tap meets the newest frame.
+
+    The first window is the first `taps` frames. Outputs are made in blocks, each by one product with a banded
+    matrix, which on a CPU is much faster than a convolution.
+
+    >>> x = jnp.array([[1.0], [2.0], [4.0], [8.0]])
+    >>> causal_filter(x, np.array([[-1.0, 1.0]]), stride=2).ravel().tolist()
+    [1.0, 4.0]
+    """
+    taps = kernels.shape[1]
+    steps = (x.shape[-2] - taps) // stride + 1
+    size = min(steps, BLOCK)
+    banded = np.stack([np.pad(kernels, ((0, 0), (i * stride, (size - 1 - i) * stride))) for i in range(size)])
+    frames = np.arange(0, steps, size)[:, None] * stride + np.arange(banded.shape[2])
+    blocks = x[..., None, : frames.size, :] if steps == size else jnp.take(x, frames, axis=-2, mode="clip")
+    filtered = jnp.einsum("skf,...fc->...skc", banded.astype(x.dtype), blocks, precision="highest")
+    return filtered.reshape(*x.shape[:-2], -1, len(kernels), x.shape[-1])[..., :steps, :, :]

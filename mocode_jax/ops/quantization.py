@@ -1,6 +1,6 @@
 """Vector quantisation with a straight-through gradient."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -34,6 +34,29 @@ def quantize(
     """
     codes = nearest_codes(latents, codebook, allowed)
     return Quantized(straight_through(latents, codebook[codes].astype(latents.dtype)), codes)
+
+
+def residual_quantize(
+    latents: Float[Array, "*batch width"], codebooks: Float[Array, "levels codes width"]
+) -> tuple[Float[Array, "levels *batch width"], Int[Array, "*batch levels"]]:
+    """Each level quantises what the levels before it leave (Zeghidour et al., 2021).
+
+    Returns the sum of the chosen vectors up to each level, with `quantize`'s gradient, and the codes.
+
+    >>> codebooks = jnp.array([[[0.0], [4.0]], [[-1.0], [1.0]]])
+    >>> sums, codes = residual_quantize(jnp.array([3.2]), codebooks)
+    >>> sums.tolist(), codes.tolist()
+    ([[4.0], [3.0]], [1, 0])
+    """
+
+    def level(total: Array, codebook: Array) -> tuple[Array, tuple[Array, Array]]:
+        codes = nearest_codes(latents - total, codebook)
+        total += codebook[codes]
+        return total, (total, codes)
+
+    levels: Any = jax.lax.scan(level, jnp.zeros(latents.shape), jax.lax.stop_gradient(codebooks))[1]
+    sums, codes = levels
+    return straight_through(jnp.broadcast_to(latents, sums.shape), sums), jnp.moveaxis(codes, 0, -1)
 
 
 def nearest_codes(

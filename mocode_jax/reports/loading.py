@@ -11,13 +11,13 @@ from mocode_jax.errors import MocodeError
 from mocode_jax.evaluation.predictions import FRAMES, Predictions
 from mocode_jax.evaluation.probing import probe
 from mocode_jax.evaluation.stored import StoredScores, read_results
+from mocode_jax.inference.frames import FrameModel
 from mocode_jax.inference.loading import reopen
 from mocode_jax.inference.model import Model
 from mocode_jax.io.failures import StorageError
 from mocode_jax.io.table import UNLABELLED
 from mocode_jax.paths import Place
 from mocode_jax.reports.study import Study, Timeline
-from mocode_jax.segmentation.keyframes import find_keyframes
 from mocode_jax.settings.fields import Role
 from mocode_jax.settings.files import Overrides
 from mocode_jax.training.workdir import Workdir
@@ -61,6 +61,7 @@ def stored_scores(runs: Sequence[Workdir], overrides: Overrides) -> dict[Workdir
 
 
 def study_of(model: Model, dataset: Dataset, tasks: Sequence[Predictions], *, everything: bool) -> Study:
+    assert isinstance(model, FrameModel)
     timelines, predicted, coder, represent = [], dict[str, np.ndarray](), model.coder, model.features().represent
     for task in (task for task in tasks if task.task == FRAMES):
         numbers = [dataset.classes.index(name) if name in dataset.classes else UNLABELLED for name in task.classes]
@@ -69,11 +70,11 @@ def study_of(model: Model, dataset: Dataset, tasks: Sequence[Predictions], *, ev
         (r, False) for r in dataset.train if everything
     ]:
         timeline, rollout = Timeline(recording, held_out), model.method.rollout
-        representation = represent(recording) if coder or rollout else None
         if rollout:
-            lags, received = rollout(model.variables, representation, recording.valid)
-            timeline = timeline._replace(keyframes=find_keyframes(lags, recording.valid), received=received)
-        timeline = timeline._replace(codes=representation if coder else None)
+            keyframes, received = model.attention(recording, represent(recording))
+            timeline = timeline._replace(keyframes=keyframes, received=received)
+        if coder:
+            timeline = timeline._replace(codes=coder.frame_codes(recording, represent(recording)))
         if held_out and len(predicted.get(recording.name, ())) == len(recording.by_row(recording.valid)):
             timeline = timeline._replace(predictions=recording.by_frame(predicted[recording.name]))
         timelines.append(timeline)

@@ -36,18 +36,10 @@ class Grouping(NamedTuple):
         cls, series: Sequence[Series], subjects: Int[np.ndarray, " series"], vectors: Vectors, groups: int, reach: int
     ) -> "Grouping":
         """By k-means."""
-        stride = math.ceil(sum(valid.sum() for _, valid in series) / SAMPLES)
-        sampled = [_sample(one, vectors, reach, stride) for one in series]
-        (points, later), projection = np.concatenate(sampled, axis=1), None
-        owners = np.repeat(subjects, [x.shape[1] for x in sampled])
-        some = slice(None, None, math.ceil(len(points) / NEIGHBOURS))
-        if np.ptp(owners[some]) and np.ptp(points[some], axis=0).any():
-            projection = LdaProjection.fit(points[some], later[some], owners[some], max(groups - 1, 3))
+        points, projection = across_subjects(series, subjects, vectors, reach, max(groups - 1, 3))
+        if projection:
             points = _unit(projection.project(points))
-        if (distinct := len(np.unique(points, axis=0))) < groups:
-            raise MocodeError(
-                f"The training recordings cannot fill {groups} groups. Ask for at most {distinct}, or fewer seconds."
-            )
+        check_distinct(points, groups)
         centres, members = kmeans(points, groups)
         return cls(centres[np.argsort(-np.bincount(members, minlength=groups), kind="stable")], reach, projection)
 
@@ -77,6 +69,27 @@ class Grouping(NamedTuple):
         if self.projection is None:
             return _means(x @ self.centres.T, valid, frames, self.reach)
         return _unit(_means(self.projection.project(x), valid, frames, self.reach)) @ self.centres.T
+
+
+def across_subjects(
+    series: Sequence[Series], subjects: Int[np.ndarray, " series"], vectors: Vectors, reach: int, size: int
+) -> tuple[Float[np.ndarray, "points width"], LdaProjection | None]:
+    """A sample of the frames' descriptions; and if they are of several subjects, `size` directions that all share."""
+    stride = math.ceil(sum(valid.sum() for _, valid in series) / SAMPLES)
+    sampled = [_sample(one, vectors, reach, stride) for one in series]
+    points, later = np.concatenate(sampled, axis=1)
+    owners = np.repeat(subjects, [x.shape[1] for x in sampled])
+    some = slice(None, None, math.ceil(len(points) / NEIGHBOURS))
+    if np.ptp(owners[some]) and np.ptp(points[some], axis=0).any():
+        return points, LdaProjection.fit(points[some], later[some], owners[some], size)
+    return points, None
+
+
+def check_distinct(points: Float[np.ndarray, "points width"], groups: int) -> None:
+    if (distinct := len(np.unique(points, axis=0))) < groups:
+        raise MocodeError(
+            f"The training recordings cannot fill {groups} groups. Ask for at most {distinct}, or fewer seconds."
+        )
 
 
 def kmeans(

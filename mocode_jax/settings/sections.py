@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from mocode_jax.settings.fields import Auto, Count, DataSize, Positive, Role, Section, Weight
+from mocode_jax.settings.fields import Auto, Count, DataSize, Positive, Role, Section, Share, Weight
 
 MAX_BATCH_FRAMES = 2**24
 """Counts of frames are summed in float32, which is exact up to here."""
@@ -16,6 +16,11 @@ def _steps(size: DataSize) -> int:
     return max(500, min(5 * size.clips, 20_000)) if size.clips else max(400, min(2 * math.isqrt(size.frames), 4000))
 
 
+def _frames(size: DataSize) -> int:
+    """Forty tokens of about a tenth of a second, or of one frame where frames are longer."""
+    return 40 * max(1, round(size.rate / 10))
+
+
 def _batch(size: DataSize) -> int:
     return max(1, (min(size.clips, 64) if size.clips else 8) // size.devices) * size.devices
 
@@ -23,7 +28,7 @@ def _batch(size: DataSize) -> int:
 class TrainConfig(Section, frozen=True):
     steps: Annotated[Count, Auto(_steps)] = 10_000
     batch: Annotated[Count, Auto(_batch)] = 8
-    frames: Annotated[int, Meta(ge=1), Role.DURATION] = 1024
+    frames: Annotated[int, Meta(ge=1), Role.DURATION, Auto(_frames)] = 1024
     init: Annotated[str, Role.PATH] = ""
     optimizer: Literal["adam", "adabelief", "lion", "rmsprop", "sgd"] = "adam"
     learning_rate: Annotated[Positive, Role.TRACED] = 1e-3
@@ -43,5 +48,7 @@ class TrainConfig(Section, frozen=True):
 class ProbeConfig(Section, frozen=True):
     context: Annotated[int, Meta(ge=1, le=100_000), Role.RESUME | Role.PROBE | Role.DURATION] = 250
     examples: Annotated[int, Meta(ge=100, le=10_000_000), Role.RESUME | Role.PROBE] = 50_000
+    balance: Annotated[Share, Role.RESUME | Role.PROBE] = 0.5
+    grouping: Annotated[Literal["kmeans", "hmm", "lda_hmm"], Role.RESUME | Role.PROBE] = "kmeans"
     groups: Annotated[int, Meta(ge=0, le=MAX_GROUPS), Role.RESUME | Role.PROBE] = 0
     seconds: Annotated[float, Meta(gt=0, le=3600), Role.RESUME | Role.PROBE] = 1.0

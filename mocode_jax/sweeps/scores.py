@@ -73,11 +73,13 @@ def _scores(model: Model, dataset: Dataset, metric: str) -> Scores:
 
 
 def _explained_variance(model: CodeModel, dataset: Dataset) -> float:
-    """How much of the held-out motion the decoded codes keep."""
-    truth = np.concatenate([model.stats.inputs(r.values)[r.valid] for r in dataset.held_out])
-    decoded = np.concatenate(
-        [model.method.decode(model.variables, model.represent(r))[r.valid] for r in dataset.held_out]
-    )
+    """How much of the held-out motion the decoded codes of all levels keep."""
+    method, variables, truths, estimates = model.method, model.variables, [], []
+    for inputs, valid in map(model.network_inputs, dataset.held_out):
+        codes = (method.tokenize if method.token_levels > 1 else method.encode)(variables, inputs, valid)
+        truths.append(inputs[valid])
+        estimates.append(method.decode(variables, codes)[valid])
+    truth, decoded = np.concatenate(truths), np.concatenate(estimates)
     return float(100 - 100 * np.square(decoded - truth).mean(0).sum() / truth.var(0).sum())
 
 
@@ -100,8 +102,8 @@ def find_baselines(first: Planned, data: SweepData, root: epath.Path, metric: st
     known = known if "." not in metric or all(metric in scores for scores in known.values()) else {}
     if dataset.held_out and (dataset.classes or dataset.recording_classes) and not known:
         config = resolve_auto(first.settings, "", dataset, stats)
-        model = build_model(config, stats, Variables({}, {}), 0, first.workdir)
-        scores = _probed({UNTRAINED: untrained(model, dataset), **model.baselines()}, dataset, config)
+        model = untrained(build_model(config, stats, Variables({}, {}), 0, first.workdir), dataset)
+        scores = _probed({UNTRAINED: model.features(), **model.baselines()}, dataset, config)
         write_json(_baselines_file(first, root), _Baselines(f"{first.workdir.path.name} {basis}", scores))
 
 

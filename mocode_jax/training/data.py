@@ -39,7 +39,8 @@ def resolve_auto(
     train = (config := resolve(settings, origin, size)).train
     if size.clips and size.clips < train.batch and not dataset.draw:
         raise MocodeError(f"train.batch={train.batch} is more than the {size.clips} training clips.")
-    if train.frames < (field := config.model.build(stats, train).receptive_field or 0):
+    method = config.model.build(stats, train)
+    if train.frames < (field := (method.receptive_field or 0) * method.stride):
         log.warning("train.frames=%d is less than the model's receptive field of %d frames", train.frames, field)
     return config
 

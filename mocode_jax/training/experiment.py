@@ -23,8 +23,8 @@ from mocode_jax.training.hparams import Hparams, with_hparams
 from mocode_jax.training.optimizers import make_optimizer
 from mocode_jax.training.step import State, first_state, train_step
 
-START_FRAMES, START_EXAMPLES = 32_768, 128
-"""The most data that a model may look at to initialise itself."""
+START_FRAMES, START_EXAMPLES, START_VALUES = 32_768, 128, 2**23
+"""The most data that a model looks at to initialise itself; and the most that it may ask for."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +45,9 @@ class Experiment:
 
         if stats.layout:
             return cls(config, build, Clips(dataset.train), dataset.draw)
-        labels, by_subject = SUPERVISION.get(config.model.supervision), build(config).standardizes_by_subject
-        return cls(config, build, Crops(dataset.train, stats, config.train.frames, labels, by_subject))
+        labels, method = SUPERVISION.get(config.model.supervision), build(config)
+        wishes = method.standardizes_by_subject, method.stride, method.sampling
+        return cls(config, build, Crops(dataset.train, stats, config.train.frames, labels, *wishes))
 
     @cached_property
     def method(self) -> Method:
@@ -54,6 +55,10 @@ class Experiment:
 
     def init(self, seed: int) -> State:
         size = min(math.ceil(START_FRAMES / self.config.train.frames), START_EXAMPLES)
+        if isinstance(self.examples, Crops):
+            most = START_VALUES // self.examples.batch(seed, 0, 1).inputs.size
+            size = max(size, min(self.method.sampling.first_examples, most))
+            return self._init(self.examples.batch(seed, 0, size, mixed=True), seed)
         return self._init(self.examples.batch(seed, 0, size), seed)
 
     @cached_property

@@ -33,6 +33,7 @@ class Workdir:
         self.probe = self.path / "probe.json"
         self.predictions = self.path / "predictions"
         self.predictions_archive = self.path / "predictions.npz"
+        self.classifier = self.path / "classifier.npz"
         self.figures = self.path / "figures"
         self.report = self.path / "report.html"
         self.folds = self.path / "folds"
@@ -41,7 +42,7 @@ class Workdir:
         self.outcome = self.path / "outcome.json"
         self.snapshots = self.path / "snapshots"
         self._outputs = [self._stats, self.checkpoints, self.metrics, self.tensorboard, self.probe, self.predictions]
-        self._outputs += [self.predictions_archive, self.groups, self.report]
+        self._outputs += [self.predictions_archive, self.classifier, self.groups, self.report]
 
     def settings(self) -> dict[str, Any]:
         """As they are stored. Reading them imports nothing."""
@@ -166,6 +167,8 @@ class Workdir:
         tuned = [self.path / job.name / "tuned"] if (job := config.data.pretraining(config.train)) else []
         log.info("Extending the run. Its model of step %d is kept in %s", config.train.steps, snapshot.path)
         with snapshot.claim(config, self.stats()):
+            if self.classifier.exists():
+                write_whole(snapshot.classifier, self.classifier.read_bytes())
             for folder in (folder for folder in (self.groups, *tuned, last) if folder.exists()):
                 for name, file in files_under(folder):
                     write_whole(snapshot.path / folder.relative_to(self.path) / name, file.read_bytes())

@@ -102,7 +102,7 @@ class Bodies(Part, frozen=True, tag="bodies"):
         each = []
         for one in self.individuals:
             each += [one.resolution] * len(one.body.columns) + [one.body.resolution * rate] * self.axes
-            each += [0.01 * rate] + [0.01] * self._between
+            each += [0.01 * rate] + [0.01] * self.between
         return each
 
     def start(self) -> Callable[[Rows], Rows]:
@@ -114,12 +114,12 @@ class Bodies(Part, frozen=True, tag="bodies"):
 
     def backward(self, features: Rows) -> Rows:
         """Each body in its own frame. Objects are NaN."""
-        *own, _ = self._split(features, self.axes + 1 + self._between)
+        *own, _ = self._split(features, self.axes + 1 + self.between)
         poses = [one.body.backward(x) for one, x in zip(self.individuals, own, strict=True)]
         return np.hstack([*poses, np.full((len(features), len(self.objects) * self.axes), np.nan)])
 
     @property
-    def _between(self) -> int:
+    def between(self) -> int:
         """How many features say what one individual sees of the others and of the objects."""
         return min(len(self.individuals) - 1, NEIGHBOURS) * (self.axes + 3) + len(self.objects) * (self.axes + 1)
 

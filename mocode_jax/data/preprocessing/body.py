@@ -84,17 +84,18 @@ class Body(Part, frozen=True, tag="body"):
         return features[:, : len(self.columns)]
 
     @property
-    def _ground(self) -> tuple[int, int]:
+    def ground(self) -> tuple[int, int]:
+        """The two horizontal axes, in the order that turning goes."""
         return (0, 1) if self.up is None else ((self.up + 1) % 3, (self.up + 2) % 3)
 
     def _flat(self, points: Float[np.ndarray, "*shape axes"]) -> Complex[np.ndarray, "*shape"]:
-        return points[..., self._ground[0]] + 1j * points[..., self._ground[1]]
+        return points[..., self.ground[0]] + 1j * points[..., self.ground[1]]
 
     def _turned(
         self, points: Float[np.ndarray, "*shape axes"], by: Complex[np.ndarray, "*#shape"]
     ) -> Float[np.ndarray, "*shape axes"]:
         flat, turned = self._flat(points) * by, points.astype(float)
-        turned[..., self._ground[0]], turned[..., self._ground[1]] = flat.real, flat.imag
+        turned[..., self.ground[0]], turned[..., self.ground[1]] = flat.real, flat.imag
         return turned
 
 

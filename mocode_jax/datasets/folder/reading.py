@@ -58,6 +58,9 @@ def read_source(
         raise MocodeError(f"No file in {source} has times in column {config.time_column}. Correct data.time_column.")
     if annotations := files["table"] + ([] if config.clips else files["labels"]):
         log.info("Labels and subjects are read from %s", listed([path.name for path in annotations]))
+    if labels and any(table.labels is not None for table in tables):
+        log.warning("data.labels is read in place of the recordings' own column of labels")
+        tables = [replace(table, labels=None) for table in tables]
     tables = [labelled_whole(table) for table in tables] if config.clips else with_labels(tables, files["labels"])
     return spelled_alike(with_attributes(tables, files["table"]))
 
