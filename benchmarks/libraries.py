@@ -68,7 +68,7 @@ def estimators():
             linear_model.LogisticRegression(warm_start=True, max_iter=1000),
         )
         for penalty in PENALTIES:
-            model.set_params(C=1 / (penalty * len(x))).fit(standard, labels)
+            model.set_params(alpha=penalty * len(x)).fit(standard, labels)
         return loss(model.decision_function(standard))
 
     yield "`LogisticRegression`, 20,000 × 512, four penalties", ours, theirs

@@ -3,8 +3,8 @@
     python benchmarks/suite_moseq.py SUITE [--iterations N]
 
 It needs `pip install keypoint-moseq`, best in an environment of its own, and does not import mocode_jax.
-As its manual says, an AR-HMM is fitted first, and then the full model with less stickiness. The stickiness of each,
-and which of the two to use, are chosen by cross-validating the syllables' names among the training mice.
+As its manual says, an AR-HMM is fitted first, and then the full model with a tenth of its stickiness. That
+stickiness, and which of the two to use, are chosen by cross-validating the syllables' names among the training mice.
 """
 
 import argparse
@@ -16,7 +16,7 @@ import keypoint_moseq as kpms
 import numpy as np
 from suite_data import FOLDS, GROUPS, named, read_task, score, truth, validation
 
-KAPPAS, AR_ITERATIONS, EXPLAINED = (1e2, 1e3, 1e4, 1e5, 1e6), 50, 0.9
+KAPPAS, AR_ITERATIONS, EXPLAINED = (1e4, 1e5, 1e6, 1e7, 1e8), 50, 0.9
 QUIET = {"save_every_n_iters": None, "generate_progress_plots": False}
 
 
@@ -72,16 +72,13 @@ def main():
 
     fits = [fit(kpms.init_model(data, pca=pca, **config), kappa, True) for kappa in KAPPAS]
     _, kappa, _, best = max(fits, key=lambda found: found[0])
-    fits += [
-        fit({**best, "hypparams": {k: dict(v) for k, v in best["hypparams"].items()}}, kappa / less, False)
-        for less in (10, 100)
-    ]
+    fits.append(fit({**best, "hypparams": {k: dict(v) for k, v in best["hypparams"].items()}}, kappa / 10, False))
     _, kappa, ar_only, model = max(fits, key=lambda found: found[0])
     known = joined(kpms.extract_results(model, metadata, save_results=False), task.train)
     results = kpms.apply_model(
         model,
         *formatted(task.scored, config),
-        num_iters=options.iterations,
+        num_iters=AR_ITERATIONS if ar_only else options.iterations,
         ar_only=ar_only,
         save_results=False,
         **config,

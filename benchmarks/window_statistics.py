@@ -76,7 +76,7 @@ def scores(task, seed):
         trees = HistGradientBoostingClassifier(
             max_iter=60, max_features=0.15, max_bins=63, l2_regularization=1, min_samples_leaf=leaf, random_state=seed
         )
-        linear = make_pipeline(StandardScaler(), LogisticRegression(C=0.05, max_iter=150))
+        linear = make_pipeline(StandardScaler(), LogisticRegression(alpha=20, max_iter=150))
         found[name] = max(classified(trees, y), classified(linear, y))
     clusters = make_pipeline(StandardScaler(), PCA(16, random_state=seed), KMeans(GROUPS, n_init=4, random_state=seed))
     members = clusters.fit(x[order[:EXAMPLES]]).predict(x)

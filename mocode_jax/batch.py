@@ -27,3 +27,22 @@ class Batch(NamedTuple):
     def example_keys(self, key: PRNGKeyArray) -> PRNGKeyArray:
         """One key for each example, the same however the batch is split over devices."""
         return jax.vmap(jax.random.fold_in, (None, 0))(key, self.example_index)
+
+
+class Sampling(NamedTuple):
+    """How a model wants its crops drawn."""
+
+    context: float = 0.0
+    """The share of each crop that only leads up to the rest. Before a recording, it repeats the first frame."""
+    sets: int = 0
+    """A batch is this many sets of crops. Each is of one subject, or of one recording if subjects are unknown."""
+    pooled: float = 0.0
+    """The chance that a set is of all recordings instead."""
+    by_subject: bool = True
+    """False takes subjects to be unknown."""
+    first_examples: int = 0
+    """How many crops `init` needs, if that is more than usual."""
+
+    def lead_in(self, steps: int) -> int:
+        """The context of a crop of this many time steps."""
+        return min(round(self.context * steps), max(0, steps - 2))

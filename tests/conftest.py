@@ -18,8 +18,6 @@ os.environ.pop("MOCODE_CPU_TUNING", None)
 compile_small_loops()  # as the commands do
 # Models here are tiny, so compiling is most of the time. These make it four times as fast.
 os.environ["XLA_FLAGS"] += " --xla_backend_optimization_level=0"
-if jax.__version_info__ < (0, 11):
-    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)

@@ -49,7 +49,7 @@ def page(monkeypatch):
 
 
 def train(run):
-    return mc.train("recordings", run, {**MOTION_CODE, "data.source": run / "source"})
+    return mc.train("recordings_motion_code", run, {**MOTION_CODE, "data.source": run / "source"})
 
 
 def edit(file, change):

@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
-from tiny import MOTION_CODE, arguments
+from tiny import RESIDUAL, arguments
 
 from mocode_jax.cli import main
 from mocode_jax.config import load_config
@@ -33,7 +33,7 @@ def test_the_tutorial_runs_from_files_to_a_report(tmp_path, monkeypatch):
         if language == "python":
             exec(block, names)
         for words in map(str.split, block.splitlines() if language == "sh" else ()):
-            assert main(words[1:] + arguments(MOTION_CODE) * (words[1] == "train")) == 0
+            assert main(words[1:] + arguments(RESIDUAL) * (words[1] == "train")) == 0
     assert "person3" in (tmp_path / "runs/walks/report.html").read_text()
 
 

@@ -102,7 +102,7 @@ def test_the_example_dataset_and_a_next_token_model_on_its_codes(tmp_path, monke
     monkeypatch.chdir(ROOT)
     model = mc.train("examples/pendulums.toml", tmp_path, {**MOTION_CODE, "data.seconds": 20})
     assert "pendulum_7, pendulum_8" in model.held_out
-    assert model.config.model.loss.code_position == 1  # from the base
+    assert model.config.train.weight_decay == 0.01  # from the base
     from examples import next_token
 
     bits, bigram, motion = next_token.main(tmp_path, steps=60)

@@ -106,7 +106,10 @@ def test_relative_inputs_are_standard_within_each_subject_and_absent_where_subje
     x = np.random.default_rng(0).normal(size=(32, 2)).astype("f")
     unknown = [Recording("", values, np.ones(32, bool), ("a", "b"), 15) for values in (x, 5 * x + 3)]
     known = [replace(r, attributes={"subject": name}) for r, name in zip(unknown, "ba", strict=True)]
-    datasets, config = (Dataset(known, []), Dataset(unknown, [])), load_config("hugadb", SMALL | {"train.batch": 16})
+    datasets, config = (
+        (Dataset(known, []), Dataset(unknown, [])),
+        load_config("hugadb_multiscale", SMALL | {"train.batch": 16}),
+    )
     with_subjects, without = (Experiment.of(config, d, dataset_stats(d)).batch(0, 1) for d in datasets)
     assert set(with_subjects.subject) == {0, 1}
     assert_trees_close(with_subjects.subject_inputs, np.stack([zscore(x)] * 16), 1e-5)
@@ -120,7 +123,7 @@ def test_four_devices_equal_one_with_gaps_short_recordings_and_targets():
         valid = rng.random(length) < 0.9
         recordings.append(Recording("", x[:, :3], valid, tuple("abc"), 15, x[:, 3:], attributes={"subject": length}))
     dataset, results = Dataset(recordings, []), []
-    experiment = Experiment.of(load_config("hugadb", SMALL), dataset, dataset_stats(dataset))
+    experiment = Experiment.of(load_config("hugadb_multiscale", SMALL), dataset, dataset_stats(dataset))
     for devices in (Devices(4, devices=jax.devices()[:1]), Devices(4)):
         step, state = stepper(experiment, devices), devices.place([experiment.init(0)])
         for number in (1, 2):
@@ -133,7 +136,7 @@ def test_four_devices_equal_one_with_gaps_short_recordings_and_targets():
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     root = tmp_path_factory.mktemp("multiscale")
-    return mc.train("hugadb", root / "run", {**SMALL, "data.source": write_hugadb(root / "files")})
+    return mc.train("hugadb_multiscale", root / "run", {**SMALL, "data.source": write_hugadb(root / "files")})
 
 
 def test_every_row_gets_a_causal_code_which_a_stream_repeats_and_which_decodes(model):

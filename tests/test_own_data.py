@@ -105,23 +105,21 @@ def test_mistakes_in_the_folder_are_named(tmp_path, name, text, message):
         load(tmp_path)
 
 
-def test_sizes_follow_the_data():
-    minute, hours = (
-        resolve(read_settings("recordings"), "", DataSize(rate, frames, 0))
-        for rate, frames in ((30, 1800), (60, 2_160_000))
-    )
-    assert (minute.model.encoder_window, minute.train.frames, minute.model.codes, minute.train.steps) == (
-        45,
-        150,
-        128,
-        400,
-    )
-    assert (hours.model.encoder_window, hours.train.frames, hours.model.codes, hours.train.steps) == (
-        90,
-        300,
-        512,
-        2938,
-    )
+@pytest.mark.parametrize(
+    ("preset", "rate", "frames", "expected"),
+    [
+        ("recordings_motion_code", 30, 1800, (45, 150, 128, 400)),
+        ("recordings_motion_code", 60, 2_160_000, (90, 300, 512, 2938)),
+        ("recordings", 30, 1800, (12, 120, 64, 1000)),
+        ("recordings", 60, 2_160_000, (24, 240, 256, 1000)),
+    ],
+)
+def test_sizes_follow_the_data(preset, rate, frames, expected):
+    config = resolve(read_settings(preset), "", DataSize(rate, frames, 0))
+    assert (config.model.encoder_window, config.train.frames, config.model.codes, config.train.steps) == expected
+
+
+def test_an_automatic_batch_is_a_multiple_of_the_devices():
     assert resolve(read_settings("clips"), "", DataSize(1, 99, 30, devices=4)).train.batch == 28
 
 

@@ -31,7 +31,7 @@ def home(tmp_path_factory):
             [
                 "train",
                 "--config",
-                "recordings",
+                "recordings_motion_code",
                 "--workdir",
                 str(home / "run"),
                 f"data.source={source}",
@@ -194,7 +194,7 @@ def test_labels_can_come_after_training(home, tmp_path):
 
 def test_fit_on_arrays_is_training_on_their_files(home, model, tmp_path):
     arrays = {f"walk{i}": gait_frame(i)[list(CHANNELS)].to_numpy() for i in range(1, 5)}
-    fitted = mc.fit(arrays, rate=30, channels=CHANNELS, overrides=OWN)
+    fitted = mc.fit(arrays, rate=30, channels=CHANNELS, config="recordings_motion_code", overrides=OWN)
     np.testing.assert_array_equal(fitted.encode(NEW), model.encode(X))
     fitted.save(tmp_path / "kept")
     scratch = fitted.workdir.path

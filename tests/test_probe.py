@@ -33,7 +33,7 @@ def test_logistic_regression_equals_scikit_learn(penalty):
     )
     kernel, bias = LogisticRegression(x).fit(labels, 3, penalty)
     theirs = pipeline.make_pipeline(
-        preprocessing.StandardScaler(), linear_model.LogisticRegression(C=1 / (penalty * 600), tol=1e-8, max_iter=1000)
+        preprocessing.StandardScaler(), linear_model.LogisticRegression(alpha=penalty * 600, tol=1e-8, max_iter=1000)
     ).fit(x.astype(float), labels)
     odds = np.exp(x @ kernel + bias)
     np.testing.assert_allclose(odds / odds.sum(1, keepdims=True), theirs.predict_proba(x.astype(float)), atol=0.01)
@@ -66,7 +66,7 @@ def test_weighted_logistic_regression_equals_scikit_learn():
     x = ((rng.normal(size=(300, 3)) + np.eye(3)[labels]) * [1, 3, 0.3]).astype("f")
     kernel, bias = LogisticRegression(x, tolerance=1e-4, isotropic=True).fit(labels, 3, 0.01, weights)
     scaled = x / np.sqrt(x.var(0).sum())
-    theirs = linear_model.LogisticRegression(C=1 / (0.01 * weights.sum()), tol=1e-8).fit(scaled, labels, weights)
+    theirs = linear_model.LogisticRegression(alpha=0.01 * weights.sum(), tol=1e-8).fit(scaled, labels, weights)
     np.testing.assert_allclose(softmax(x @ kernel + bias, axis=1), theirs.predict_proba(scaled), atol=0.005)
 
 

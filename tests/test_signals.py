@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist, pdist
 
-from mocode_jax.data.crops import Crops, Sampling
+from mocode_jax.batch import Sampling
+from mocode_jax.data.crops import Crops
 from mocode_jax.data.dataset import Dataset
 from mocode_jax.data.patches import at_token_rate, from_patches, held, to_patches
 from mocode_jax.data.preprocessing.fitting import fit_preprocessing

@@ -3,35 +3,15 @@
 import math
 from collections.abc import Callable, Sequence
 from itertools import compress
-from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from mocode_jax.batch import Batch
+from mocode_jax.batch import Batch, Sampling
 from mocode_jax.data.recording import Recording
 from mocode_jax.data.splits import subject_indices, subjects_or_stand_ins
 from mocode_jax.data.stats import DatasetStats, Normalization, fit_normalization
 from mocode_jax.io.table import UNLABELLED
-
-
-class Sampling(NamedTuple):
-    """How a model wants its crops drawn."""
-
-    context: float = 0.0
-    """The share of each crop that only leads up to the rest. Before a recording, it repeats the first frame."""
-    sets: int = 0
-    """A batch is this many sets of crops. Each is of one subject, or of one recording if subjects are unknown."""
-    pooled: float = 0.0
-    """The chance that a set is of all recordings instead."""
-    by_subject: bool = True
-    """False takes subjects to be unknown."""
-    first_examples: int = 0
-    """How many crops `init` needs, if that is more than usual."""
-
-    def lead_in(self, steps: int) -> int:
-        """The context of a crop of this many time steps."""
-        return min(round(self.context * steps), max(0, steps - 2))
 
 
 class Crops:

@@ -14,10 +14,9 @@ from mocode_jax.data.splits import subject_indices
 from mocode_jax.inference.stream import MISSING, first_level
 from mocode_jax.io.failures import StorageError
 from mocode_jax.io.storage import read_arrays, read_derived, write_arrays
-from mocode_jax.segmentation.grouping import Grouping, Series, Vectors, across_subjects
+from mocode_jax.segmentation.grouping import Grouping, Series, Vectors
 from mocode_jax.segmentation.hmm_grouping import HmmGrouping
 from mocode_jax.segmentation.lda import LdaProjection
-from mocode_jax.segmentation.linear_hmm import LinearHmm
 from mocode_jax.training.data import open_data
 
 if TYPE_CHECKING:
@@ -25,8 +24,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-
-DISCRIMINANTS = 16
 AnyGrouping = Grouping | HmmGrouping
 
 
@@ -39,18 +36,16 @@ def fit_grouping(
     reach: int,
 ) -> AnyGrouping:
     """By the model's `probe.grouping`, on its own features or a baseline's."""
-    kind, subjects = model.config.probe.grouping, subjects * model.by_subject
-    if kind == "kmeans":
-        return Grouping.fit(series, subjects, vectors, groups, reach)
-    projection = across_subjects(series, subjects, vectors, reach, DISCRIMINANTS)[1] if kind == "lda_hmm" else None
-    return HmmGrouping.fit(series, vectors, groups, reach, projection.axes if projection else None)
+    if model.config.probe.grouping == "hmm":
+        return HmmGrouping.fit(series, vectors, groups, reach)
+    return Grouping.fit(series, subjects * model.by_subject, vectors, groups, reach)
 
 
 def stored_grouping(model: "CodeModel", groups: int, reach: int) -> AnyGrouping:
-    hmm = (kind := model.config.probe.grouping) != "kmeans"
-    file = model.workdir.groups / f"step{model.step}_{kind if hmm else 'groups'}{groups}_frames{reach}.npz"
+    hmm = model.config.probe.grouping == "hmm"
+    file = model.workdir.groups / f"step{model.step}_{'hmm' if hmm else 'groups'}{groups}_frames{reach}.npz"
     if (stored := _read(model, file)) and hmm:
-        return HmmGrouping(LinearHmm(*(stored[name] for name in LinearHmm._fields)), stored["mean"])
+        return HmmGrouping(*(stored[name] for name in HmmGrouping._fields))
     if stored and (model.by_subject or "axes" not in stored):
         return Grouping(
             stored["centres"], reach, LdaProjection(stored["mean"], stored["axes"]) if "axes" in stored else None
@@ -60,7 +55,7 @@ def stored_grouping(model: "CodeModel", groups: int, reach: int) -> AnyGrouping:
         model, [(x, first_level(x) != MISSING) for x in codes], subjects, model.vectors, groups, reach
     )
     if isinstance(grouping, HmmGrouping):
-        _write(model, file, mean=grouping.mean, **grouping.hmm._asdict())
+        _write(model, file, **grouping._asdict())
     else:
         _write(model, file, centres=grouping.centres, **(grouping.projection._asdict() if grouping.projection else {}))
     return grouping

@@ -12,7 +12,7 @@ import zipfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -25,7 +25,6 @@ from mocode_jax.paths import absolute_path, is_remote
 
 log = logging.getLogger(__name__)
 
-Content = TypeVar("Content")
 
 BEAT_SECONDS = 10.0
 """How often the writer to a bucket renews its lease. After three missed beats the lease is free."""
@@ -89,7 +88,7 @@ def read_arrays(path: epath.Path) -> dict[str, np.ndarray]:
     return dict(np.load(io.BytesIO(path.read_bytes()), allow_pickle=False))
 
 
-def read_derived(path: epath.Path, read: Callable[[epath.Path], Content]) -> Content | None:
+def read_derived[Content](path: epath.Path, read: Callable[[epath.Path], Content]) -> Content | None:
     """For a file that can be made again: None if it is absent or damaged."""
     try:
         return read(path) if path.exists() else None

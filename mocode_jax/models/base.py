@@ -14,8 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Scalar
 
-from mocode_jax.batch import Batch
-from mocode_jax.data.crops import Sampling
+from mocode_jax.batch import Batch, Sampling
 from mocode_jax.errors import MocodeError
 from mocode_jax.models.chunks import overlapping_chunks, padded
 from mocode_jax.ops.collectives import Axis

@@ -36,9 +36,9 @@ class Grouping(NamedTuple):
         cls, series: Sequence[Series], subjects: Int[np.ndarray, " series"], vectors: Vectors, groups: int, reach: int
     ) -> "Grouping":
         """By k-means."""
-        points, projection = across_subjects(series, subjects, vectors, reach, max(groups - 1, 3))
+        points, projection = _across_subjects(series, subjects, vectors, reach, max(groups - 1, 3))
         if projection:
-            points = _unit(projection.project(points))
+            points = unit(projection.project(points))
         check_distinct(points, groups)
         centres, members = kmeans(points, groups)
         return cls(centres[np.argsort(-np.bincount(members, minlength=groups), kind="stable")], reach, projection)
@@ -51,14 +51,14 @@ class Grouping(NamedTuple):
         """
         groups, norms = len(self.centres), np.square(self.centres).sum(1)
         apart = np.square(self.centres[:, None] - self.centres).sum(2) + np.diag(np.full(groups, np.inf))
-        unit, scores = max(np.median(apart.min(1)), 1e-12), []
+        spacing, scores = max(np.median(apart.min(1)), 1e-12), []
         for x, valid in series:
             scores.append(np.zeros((len(x), groups), np.float32))
             for piece in _pieces(len(x)):
                 around = slice(max(0, piece.start - self.reach), piece.stop + self.reach)
                 frames = np.flatnonzero(valid[piece]) + piece.start
                 near = 2 * self._products(vectors(x[around]), valid[around], frames - around.start) - norms
-                scores[-1][frames] = np.maximum((near - near.max(1, keepdims=True)) / unit, -1)
+                scores[-1][frames] = np.maximum((near - near.max(1, keepdims=True)) / spacing, -1)
         paths = viterbi(scores, (np.eye(groups) - 1) * (self.reach / 2 + 1e-3))
         return [np.where(valid, path, -1) for path, (_, valid) in zip(paths, series, strict=True)]
 
@@ -68,10 +68,10 @@ class Grouping(NamedTuple):
         """Of the frames' descriptions with the centres. What is linear comes before the means, to keep them narrow."""
         if self.projection is None:
             return _means(x @ self.centres.T, valid, frames, self.reach)
-        return _unit(_means(self.projection.project(x), valid, frames, self.reach)) @ self.centres.T
+        return unit(_means(self.projection.project(x), valid, frames, self.reach)) @ self.centres.T
 
 
-def across_subjects(
+def _across_subjects(
     series: Sequence[Series], subjects: Int[np.ndarray, " series"], vectors: Vectors, reach: int, size: int
 ) -> tuple[Float[np.ndarray, "points width"], LdaProjection | None]:
     """A sample of the frames' descriptions; and if they are of several subjects, `size` directions that all share."""
@@ -121,7 +121,7 @@ def _means(
     return span_means(x, valid, frames, np.array([-reach, reach + 1]))[:, 0]
 
 
-def _unit(x: Float[np.ndarray, "points size"]) -> Float[np.ndarray, "points size"]:
+def unit(x: Float[np.ndarray, "points size"]) -> Float[np.ndarray, "points size"]:
     return x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-12)
 
 

@@ -68,7 +68,16 @@ def _end_to_end(
     padding = np.zeros((-ends[-1] % step, len(transitions)), np.float32)
     first = np.zeros(ends[-1] + len(padding), bool)
     first[ends[ends < len(first)]] = True
-    return np.split(np.asarray(function(np.concatenate([*scores, padding]), first, transitions)), ends)[:-1]
+    with jax.default_device(_host()):
+        return np.split(np.asarray(function(np.concatenate([*scores, padding]), first, transitions)), ends)[:-1]
+
+
+def _host() -> "jax.Device | None":
+    """The CPU, unless `JAX_PLATFORMS` leaves it out. An accelerator would launch kernels for every frame."""
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        return None
 
 
 @jax.jit

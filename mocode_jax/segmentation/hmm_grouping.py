@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from mocode_jax.io.table import UNLABELLED
-from mocode_jax.segmentation.grouping import SAMPLES, Series, Vectors, check_distinct, kmeans
+from mocode_jax.segmentation.grouping import SAMPLES, Series, Vectors, check_distinct, kmeans, unit
 from mocode_jax.segmentation.hmm import count_transitions, viterbi
-from mocode_jax.segmentation.linear_hmm import LinearHmm
-from mocode_jax.segmentation.spans import span_means
+from mocode_jax.segmentation.spans import convolve, span_means
 
-FRAMES, PIECE, ROUNDS = 150_000, 2048, 6
+FRAMES, PIECE, ROUNDS, COMPONENTS = 150_000, 2048, 4, 48
+EDGES, SPAN_WEIGHTS = (-3, -1, 0, 1, 3), (0.7, 1, 1, 0.7)
+"""Of the four spans that describe a frame, in units of `reach`."""
 SHRINKAGE = 0.5
 """Of the states' shared covariance, towards a sphere."""
 EMISSION_SCALE = 1.8
@@ -22,50 +22,39 @@ EMISSION_SCALE = 1.8
 
 
 class HmmGrouping(NamedTuple):
-    """A frame is described by two mean vectors, of `reach` frames each. Their difference says how things change.
+    """A frame is described by the direction of the principal components of four mean vectors around it.
 
-    They meet `reach / 2` after the frame, since a causal encoder describes it that late.
+    Their differences say how things change. They meet a little after the frame, since a causal encoder lags.
     """
 
-    hmm: LinearHmm
-    """The most common group comes first."""
     mean: Float[np.ndarray, " width"]
     """Taken off every vector, so that a span outside the recording counts as a usual one."""
+    edges: Int[np.ndarray, " edges"]
+    axes: Float[np.ndarray, "spans width size"]
+    kernel: Float[np.ndarray, "size groups"]
+    """With `bias`, the log-likelihood of a description. The most common group comes first."""
+    bias: Float[np.ndarray, " groups"]
+    transitions: Float[np.ndarray, "groups groups"]
 
     @classmethod
-    def fit(
-        cls,
-        series: Sequence[Series],
-        vectors: Vectors,
-        groups: int,
-        reach: int,
-        axes: Float[np.ndarray, "width size"] | None = None,
-    ) -> "HmmGrouping":
-        """Starts from k-means. Each round then finds the best path, and the means and transitions that it implies.
-
-        With `axes`, all that happens in their projection.
-        """
-        pieces, edges = [(vectors(x), valid) for x, valid in _pieces(series)], reach // 2 + np.array([-reach, 0, reach])
+    def fit(cls, series: Sequence[Series], vectors: Vectors, groups: int, reach: int) -> "HmmGrouping":
+        """Starts from k-means. Each round then finds the best path, and the means and transitions that it implies."""
+        pieces, edges = [(vectors(x), valid) for x, valid in _pieces(series)], reach // 4 + reach * np.array(EDGES)
         valid, ends = np.concatenate([own for _, own in pieces]), np.cumsum([len(own) for _, own in pieces])[:-1]
         mean = np.concatenate([x[own] for x, own in pieces]).mean(0, dtype=float).astype(np.float32)
-        axes = np.eye(len(mean), dtype=np.float32) if axes is None else axes
-        points = np.concatenate([span_means((x - mean) @ axes, own, np.arange(len(x)), edges) for x, own in pieces])
-        points = points.reshape(len(points), -1)
-        some = np.flatnonzero(valid)[:: math.ceil(valid.sum() / SAMPLES)]
+        pieces, step = [(x - mean, own) for x, own in pieces], math.ceil(valid.sum() / SAMPLES)
+        axes = _principal_axes(np.concatenate([span_means(*p, np.flatnonzero(p[1])[::step], edges) for p in pieces]))
+        points = np.concatenate([_describe(x, own, axes, edges) for x, own in pieces])
+        some = np.flatnonzero(valid)[::step]
         check_distinct(points[some], groups)
         centres = kmeans(points[some], groups)[0]
         path = np.where(valid, (points @ centres.T - np.square(centres).sum(1) / 2).argmax(1), UNLABELLED)
         for round in range(ROUNDS + 1):
-            counts = np.bincount(path[valid], minlength=groups)
-            members = scipy.sparse.csr_array(
-                (np.ones(valid.sum(), np.float32), (path[valid], np.flatnonzero(valid))), (groups, len(path))
-            )
-            centres = np.where(counts[:, None], members @ points / np.maximum(counts, 1)[:, None], centres).astype(
-                np.float32
-            )
-            kernel, bias = (
-                EMISSION_SCALE / reach * x for x in _discriminants(points[some] - centres[path[some]], centres)
-            )
+            counts, sums = np.bincount(path[valid], minlength=groups), np.zeros(centres.shape)
+            np.add.at(sums, path[valid], points[valid].astype(float))
+            centres = np.where(counts[:, None], sums / np.maximum(counts, 1)[:, None], centres).astype(np.float32)
+            errors = points[some] - centres[path[some]]
+            kernel, bias = (EMISSION_SCALE / reach * x for x in _discriminants(errors, centres))
             transitions = count_transitions(np.split(path, ends), groups)
             if round < ROUNDS:
                 scores = np.where(valid[:, None], points @ kernel + bias, 0)
@@ -74,13 +63,30 @@ class HmmGrouping(NamedTuple):
                     break
                 path = found
         order = np.argsort(-counts, kind="stable")
-        kernel = axes @ kernel[:, order].reshape(len(edges) - 1, -1, groups)
-        return cls(LinearHmm(edges, kernel, bias[order], transitions[np.ix_(order, order)]), mean)
+        return cls(mean, edges, axes, kernel[:, order], bias[order], transitions[np.ix_(order, order)])
 
     def __call__(self, series: Sequence[Series], vectors: Vectors) -> list[Int[np.ndarray, " time"]]:
         """Each frame's group, and −1 for one that is not valid."""
-        paths = viterbi([self.hmm.scores(vectors(x) - self.mean, valid) for x, valid in series], self.hmm.transitions)
+        points = ((_describe(vectors(x) - self.mean, valid, self.axes, self.edges), valid) for x, valid in series)
+        scores = [np.where(valid[:, None], x @ self.kernel + self.bias, 0) for x, valid in points]
+        paths = viterbi(scores, self.transitions)
         return [np.where(valid, path, -1) for path, (_, valid) in zip(paths, series, strict=True)]
+
+
+def _principal_axes(means: Float[np.ndarray, "points spans width"]) -> Float[np.ndarray, "spans width size"]:
+    weights = np.array(SPAN_WEIGHTS, np.float32)[:, None]
+    rows = (means * weights).reshape(len(means), -1)
+    axes = np.linalg.eigh(rows.T @ rows)[1][:, -COMPONENTS:]
+    return weights[..., None] * axes.reshape(*means.shape[1:], -1)
+
+
+def _describe(
+    x: Float[np.ndarray, "time width"],
+    valid: Bool[np.ndarray, " time"],
+    axes: Float[np.ndarray, "spans width size"],
+    edges: Int[np.ndarray, " edges"],
+) -> Float[np.ndarray, "time size"]:
+    return unit(convolve(x, valid, axes, edges))
 
 
 def _discriminants(

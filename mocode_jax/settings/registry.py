@@ -7,12 +7,11 @@ import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from mocode_jax.errors import MocodeError
 from mocode_jax.settings.files import suggestion
 
-Entry = TypeVar("Entry")
 EXTERNAL = re.compile(r"([^\W\d]\w*(?:\.\w+)*):(\w+)")
 
 
@@ -22,7 +21,7 @@ class Registry:
     def __init__(self, key: str, package: str) -> None:
         self.key, self._package, self._entries = key, package, dict[str, Any]()
 
-    def register(self, name: str) -> Callable[[Entry], Entry]:
+    def register[Entry](self, name: str) -> Callable[[Entry], Entry]:
         """A decorator. The name then works in this process's configs, in any letter case."""
 
         def add(entry: Entry) -> Entry:

@@ -49,6 +49,6 @@ class ProbeConfig(Section, frozen=True):
     context: Annotated[int, Meta(ge=1, le=100_000), Role.RESUME | Role.PROBE | Role.DURATION] = 250
     examples: Annotated[int, Meta(ge=100, le=10_000_000), Role.RESUME | Role.PROBE] = 50_000
     balance: Annotated[Share, Role.RESUME | Role.PROBE] = 0.5
-    grouping: Annotated[Literal["kmeans", "hmm", "lda_hmm"], Role.RESUME | Role.PROBE] = "kmeans"
+    grouping: Annotated[Literal["kmeans", "hmm"], Role.RESUME | Role.PROBE] = "kmeans"
     groups: Annotated[int, Meta(ge=0, le=MAX_GROUPS), Role.RESUME | Role.PROBE] = 0
     seconds: Annotated[float, Meta(gt=0, le=3600), Role.RESUME | Role.PROBE] = 1.0

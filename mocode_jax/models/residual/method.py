@@ -11,8 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Scalar
 from msgspec.structs import asdict
 
-from mocode_jax.batch import Batch
-from mocode_jax.data.crops import Sampling
+from mocode_jax.batch import Batch, Sampling
 from mocode_jax.models.base import CodeMethod, Inputs, Metrics, Valid, Variables, weigh
 from mocode_jax.models.causal import CausalAutoencoder, over_frames, position_error, run
 from mocode_jax.models.chunks import causal_chunks, joined
