@@ -1,6 +1,6 @@
 """The suite's three tasks, through the public commands and beside the baselines.
 
-    python benchmarks/suite.py SUITE OUT [--validate] [--datasets NAME...] [--seeds N...] [key=value ...]
+    python benchmarks/suite.py SUITE OUT [key=value ...] [--validate] [--datasets NAME...] [--seeds N...]
 
 Finished scores are kept in OUT, so the command can be repeated, or run on several cores with other datasets.
 Tune with `--validate`, which cross-validates among the training subjects. Use another OUT for other settings.

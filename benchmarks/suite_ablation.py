@@ -1,8 +1,8 @@
 """What each part of the `recordings` recipe is worth, among the suite's training subjects.
 
-    python benchmarks/suite_ablation.py SUITE OUT [--datasets NAME...] [--rows NAME...]
+    python benchmarks/suite_ablation.py SUITE OUT [--datasets NAME...] [--rows NAME...] [--steps N]
 
-To save time, each variant trains once, for 500 steps and without labels, on all of a dataset's training subjects.
+To save time, each variant trains once, without labels, on all of a dataset's training subjects.
 Only the classifiers and the names of the groups are cross-validated. `suite.py --validate` trains anew for each fold.
 """
 
@@ -28,12 +28,15 @@ from suite_data import (
 
 ROWS = {
     "recipe": [],
+    "another seed": ["seed=1"],
     "negatives from anyone": ["model.contrast.pooled=1"],
+    "no subject ids": ["model.by_subject=false"],
     "no neighbours": ["model.loss.neighbours=0"],
     "no symmetries": ["model.augmentation.symmetries=false"],
     "no gains or offsets": ["model.augmentation.gain=0", "model.augmentation.offset=0"],
     "embedding alone": ["model.linear_share=0"],
     "components alone": ["model.linear_share=1"],
+    "k-means groups": ["probe.grouping=kmeans"],
     "one latent level": ["model.latent_levels=1"],
 }
 TASKS, DRAWS = ["all labels", "few labels", "no labels"], 3
@@ -53,7 +56,7 @@ def scores(task, run):
 
     def decoded(fold, labels):
         known = [recordings[name].labelled(classes.get_indexer(labels(name, x))) for name, x in fold.train.items()]
-        probe = FrameProbe(features, labelled(known), config, Tuning(1e-2, 0.4))
+        probe = FrameProbe(features, labelled(known), config, Tuning(1e-2, 0.8, 0.5))
         return classes.to_numpy(object)[
             np.concatenate(probe.predict([recordings[name] for name in fold.scored])["decoded"])
         ]
@@ -82,6 +85,7 @@ def main():
     parser.add_argument("out", type=Path)
     parser.add_argument("--datasets", nargs="+", default=DATASETS)
     parser.add_argument("--rows", nargs="+", default=list(ROWS), help="by name, or as quoted settings")
+    parser.add_argument("--steps", type=int, default=1000)
     options, found = parser.parse_args(), {}
     for name in options.datasets:
         task = read_task(options.suite, name)
@@ -89,13 +93,8 @@ def main():
         for row in options.rows:
             run = options.out / name / row.replace(" ", "_")
             if not (file := run / "ablation.json").exists():
-                settings = [
-                    "train.steps=500",
-                    "probe.examples=8000",
-                    *ROWS.get(row, row.split()),
-                    f"data.source={source}",
-                ]
-                command("train", "--config", "recordings", "--workdir", run, *settings)
+                settings = [f"train.steps={options.steps}", "probe.examples=8000", *ROWS.get(row, row.split())]
+                command("train", "--config", "recordings", "--workdir", run, f"data.source={source}", *settings)
                 file.write_text(json.dumps(scores(task, run)))
             found[row, name] = json.loads(file.read_text())
     table = pd.DataFrame(found).T[TASKS]

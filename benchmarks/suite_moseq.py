@@ -1,6 +1,6 @@
 """keypoint-MoSeq (Weinreb et al., 2024) on the suite's mice, with no labels.
 
-    python benchmarks/suite_moseq.py SUITE [--iterations N]
+    python benchmarks/suite_moseq.py SUITE [--kappas X...] [--iterations N]
 
 It needs `pip install keypoint-moseq`, best in an environment of its own, and does not import mocode_jax.
 As its manual says, an AR-HMM is fitted first, and then the full model with a tenth of its stickiness. That
@@ -46,6 +46,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("suite", type=Path)
     parser.add_argument("--iterations", type=int, default=500, help="of the full model")
+    parser.add_argument("--kappas", type=float, nargs="+", default=KAPPAS, help="of the AR-HMM")
     options, start = parser.parse_args(), time.perf_counter()
     task = read_task(options.suite, "subtle")
     parts = [name[:-2] for name in next(iter(task.train.values())) if name.endswith("_x")]
@@ -70,7 +71,7 @@ def main():
             model,
         )
 
-    fits = [fit(kpms.init_model(data, pca=pca, **config), kappa, True) for kappa in KAPPAS]
+    fits = [fit(kpms.init_model(data, pca=pca, **config), kappa, True) for kappa in options.kappas]
     _, kappa, _, best = max(fits, key=lambda found: found[0])
     fits.append(fit({**best, "hypparams": {k: dict(v) for k, v in best["hypparams"].items()}}, kappa / 10, False))
     _, kappa, ar_only, model = max(fits, key=lambda found: found[0])

@@ -54,7 +54,7 @@ def untrained(preset, settings):
         ("t20_paper", CLIPS, 1, "float32"),
         ("t20_paper", CLIPS, 6, "bfloat16"),
         ("demo", {**MULTISCALE, "data.seconds": 5}, 6, "bfloat16"),
-        ("recordings", {**RESIDUAL, "data.name": "gait", "data.seconds": 5, "train.frames": 40}, 6, "bfloat16"),
+        ("demo", {**RESIDUAL, "data.seconds": 5}, 6, "bfloat16"),
         ("t20", CLIPS, 6, "bfloat16"),
     ],
 )

@@ -41,20 +41,26 @@ class GaitConfig(DataConfig, frozen=True):
     subjects: Annotated[int, Meta(ge=4, le=1000)] = 12
     recordings: Annotated[int, Meta(ge=1, le=100)] = 4
     seconds: Annotated[float, Meta(ge=1, le=600)] = 60.0
-    noise_channels: Annotated[int, Meta(ge=0, le=1000)] = 0
+    variety: Annotated[float, Meta(ge=0, le=10)] = 0.0
 
     def read(self, request: Request) -> Corpus:
         """The first quarter of the subjects is the test set, and the second the validation set."""
         names, subjects, quarter = np.array([*ACTIVITIES], object), range(1, self.subjects + 1), self.subjects // 4
-        takes = (generate_gait(subject, take, self.seconds) for subject in subjects for take in range(self.recordings))
-        takes = (_with_noise(take, self.noise_channels, seed) for seed, take in enumerate(takes))
+        takes = (
+            generate_gait(subject, take, self.seconds, self.variety)
+            for subject in subjects
+            for take in range(self.recordings)
+        )
         tables = [replace(take.table(), labels=names[take.labels]) for take in takes]
         splits = tuple(Split.where(tables, "subject", subjects[i : i + quarter]) for i in (0, quarter))
         return Corpus(tables, Benchmark(tuple(ACTIVITIES), (), splits, identity=lambda _: "generated"))
 
 
-def generate_gait(subject: int, take: int, seconds: float) -> Recording:
-    """One recording. Subjects differ in tempo and range of motion, and takes in how the sensors sit."""
+def generate_gait(subject: int, take: int, seconds: float, variety: float = 0.0) -> Recording:
+    """One recording. Subjects differ in tempo and range of motion, and takes in how the sensors sit.
+
+    With `variety`, each subject's sensors also have gains and offsets of their own, which outweigh the activities.
+    """
     person, rng = np.random.default_rng([0, subject]), np.random.default_rng([1, subject, take])
     tempo, reach = person.uniform(0.85, 1.15), person.uniform(0.8, 1.2, (2, 3))
     labels = _bouts(round(seconds * RATE * rng.uniform(0.8, 1.2)), rng)
@@ -66,15 +72,10 @@ def generate_gait(subject: int, take: int, seconds: float) -> Recording:
     wave = np.cos(phase) + 0.25 * np.cos(2 * phase)
     angles = _ease(posture)[:, None] + reach * _ease(swing)[:, None] * wave + rng.normal(0, 4, (2, 3))
     angles = (angles + rng.normal(0, 1, angles.shape)).reshape(len(labels), -1).astype(np.float32)
+    gain, offset = np.exp(0.4 * variety * person.normal(size=6)), 20 * variety * person.normal(size=6)
+    angles = (angles * gain + offset).astype(np.float32)
     name, valid = f"gait_{subject:02}_{take:02}", np.ones(len(labels), bool)
     return Recording(name, angles, valid, CHANNELS, RATE, labels=labels, attributes={"subject": subject})
-
-
-def _with_noise(recording: Recording, channels: int, seed: int) -> Recording:
-    """Further channels that say nothing of the gait."""
-    noise = np.random.default_rng([2, seed]).normal(size=(len(recording), channels)).astype(np.float32)
-    names = (*recording.channels, *(f"noise_{i}" for i in range(channels)))
-    return replace(recording, values=np.hstack([recording.values, noise]), channels=names)
 
 
 def _bouts(frames: int, rng: np.random.Generator) -> Int[np.ndarray, " frames"]:
