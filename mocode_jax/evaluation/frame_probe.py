@@ -33,12 +33,26 @@ FEW_SEGMENTS, SEGMENT_SECONDS = 8, 10
 """Labels are few if a class has under this many segments on average, a long one counting once for each 10 s."""
 FEW_PENALTY, FEW_OBSERVATIONS = 1e-3, 20
 """With few labels: the penalty, and how many times a second the logits count in full."""
+FEW_SPAN_ENDS, FEW_LAG = (0.1, 0.3, 1.0), 0.05
+"""And fewer spans, which meet this share of the context after the frame, since a causal encoder lags."""
 
 
 class Tuning(NamedTuple):
     penalty: float
     emission_scale: float
     logit_adjustment: float = 0.0
+
+    def steps_from(self, other: "Tuning") -> float:
+        """A step is a factor of 10 in the penalty, a factor of 2 in the scale, or ½ in the adjustment."""
+        return (
+            abs(math.log10(self.penalty / other.penalty))
+            + abs(math.log2(self.emission_scale / other.emission_scale))
+            + 2 * abs(self.logit_adjustment - other.logit_adjustment)
+        )
+
+
+USUAL, STEP_COST = Tuning(1e-2, 0.8, 0.5), 0.4
+"""Recall on a few subjects is noisy, so tuning by it must earn this many points for each step from the usual."""
 
 
 def labelled(recordings: Sequence[Recording]) -> list[Recording]:
@@ -75,13 +89,14 @@ class FrameProbe:
     def __init__(
         self, features: Features, recordings: Sequence[Recording], config: ProbeConfig, tuned: Tuning | None = None
     ) -> None:
-        self._features, self._edges = features, span_edges(math.ceil(config.context / features.stride))
+        self._features, context = features, math.ceil(config.context / features.stride)
         tokens = [at_token_rate(recording, features.stride) for recording in recordings]
         labels = [own.frame_labels for own in tokens]
         self.classes = np.setdiff1d(np.concatenate(labels), [UNLABELLED])
         labels = [np.where(x == UNLABELLED, x, np.searchsorted(self.classes, x)) for x in labels]
         states, count = [substates(x) for x in labels], 2 * len(self.classes)
         few = _segments(labels, SEGMENT_SECONDS * tokens[0].rate) < FEW_SEGMENTS * len(self.classes)
+        self._edges = span_edges(context, FEW_SPAN_ENDS) + round(FEW_LAG * context) if few else span_edges(context)
 
         frames, weights, self._shares = _sample(labels, config.examples, 1 if few else config.balance)
         self._sampled = np.concatenate([x[at] for x, at in zip(states, frames, strict=True)])
@@ -111,7 +126,8 @@ class FrameProbe:
                 scores = segmentation_scores(truths, [path // 2 for path in paths])
                 frames_right = (1 - config.balance) * scores["accuracy"] + config.balance * scores["macro_recall"]
                 # F1 rewards long segments, and would have a rare class smoothed away for their sake.
-                return frames_right + max(0.1, 1 - 2 * config.balance) * scores["f1@50"]
+                cost = STEP_COST * choice.steps_from(USUAL) if config.balance else 0
+                return frames_right + max(0.1, 1 - 2 * config.balance) * scores["f1@50"] - cost
 
             def best_of(*values: Sequence[float]) -> Tuning:
                 choices = list(starmap(Tuning, product(*values)))

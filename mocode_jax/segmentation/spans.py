@@ -7,9 +7,9 @@ SPAN_ENDS = (0.025, 0.1, 0.35, 1.0)
 """Where the spans on each side of a frame end, as shares of the context."""
 
 
-def span_edges(context: int) -> Int[np.ndarray, " edges"]:
+def span_edges(context: int, shares: tuple[float, ...] = SPAN_ENDS) -> Int[np.ndarray, " edges"]:
     """Offsets that cut the `2 × context` frames around a frame into spans, the shortest nearest."""
-    ends = np.unique(np.ceil(context * np.array(SPAN_ENDS)).astype(int))
+    ends = np.unique(np.ceil(context * np.array(shares)).astype(int))
     return np.r_[-ends[::-1], 0, ends]
 
 
