@@ -62,6 +62,12 @@ def test_a_table_gives_subjects_and_nothing_is_fitted_on_the_held_out_one(tmp_pa
     assert [[r.name for r in part] for part in (tuning.train, tuning.held_out)] == [["walk4"], ["walk1"]]
 
 
+def test_a_named_file_of_labels_replaces_every_column_of_labels(tmp_path):
+    (file := tmp_path / "few.csv").write_text("recording,start,stop,label\nwalk1,0,1,first\nwalk2,0,2,second\n")
+    found = pd.Series(np.concatenate([*labels_of(load(write_gait(tmp_path / "walks"), labels=file)).values()]))
+    assert found.value_counts().drop("").to_dict() == {"first": 30, "second": 60}
+
+
 def test_labels_that_differ_in_case_are_one(tmp_path):
     source = write_gait(tmp_path)
     expected = load(source).classes

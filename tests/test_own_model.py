@@ -223,6 +223,9 @@ def test_clips_from_training_to_features(tmp_path):
     clip = pd.read_csv(source / "c1.csv")[["x", "y"]].to_numpy()
     np.testing.assert_allclose(pd.read_csv(file).iloc[:, 1:], model.embed([clip + 1000]), atol=1e-4)
     assert 'id="model"' in mc.report(tmp_path / "run").read_text()
+    assert model.predict([clip, np.c_[np.arange(30.0), np.zeros(30)] * 9]).tolist() == ["arc", "line"]
+    (file,) = mc.predict(tmp_path / "run", source / "c2.csv", tmp_path / "labels")
+    assert pd.read_csv(file)[["clip", "label"]].to_numpy().tolist() == [["c2", "line"]]
 
 
 @pytest.mark.parametrize(

@@ -136,3 +136,17 @@ def test_the_principal_axes_span_those_of_the_svd():
     axes = np.asarray(jax.jit(principal_axes, static_argnums=1)(rows, 4, jax.random.key(0)))
     _, lengths, theirs = np.linalg.svd(rows, full_matrices=False)
     np.testing.assert_allclose(np.abs(theirs[:4] @ axes) * np.linalg.norm(lengths[:4]), np.eye(4), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("changes", "subjects", "mixed"), [(False, False, True), (True, False, False), (False, True, False)]
+)
+def test_sets_mix_recordings_that_are_each_of_one_activity_unless_subjects_are_known(changes, subjects, mixed):
+    rng, recordings = np.random.default_rng(0), []
+    for i in range(8):
+        vigour = np.roll([1, 30], i).repeat(300) if changes else np.full(600, [1, 30][i % 2])
+        values = (vigour[:, None] * rng.normal(size=(600, 2))).astype("f")
+        attributes = {"subject": i} if subjects else {}
+        recordings.append(Recording("", values, np.ones(600, bool), ("a", "b"), 10, attributes=attributes))
+    crops = Crops(recordings, dataset_stats(Dataset(recordings, [])), 10, sampling=Sampling(sets=2))
+    assert (len(set(crops.batch(0, 1, 32).subject[:16])) > 1) == mixed

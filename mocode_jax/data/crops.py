@@ -13,6 +13,8 @@ from mocode_jax.data.splits import subject_indices, subjects_or_stand_ins
 from mocode_jax.data.stats import DatasetStats, Normalization, fit_normalization
 from mocode_jax.io.table import UNLABELLED
 
+LEAST_VARIETY, VARIETY_PAIRS, VARIETY_STEPS = 0.65, 512, 20
+
 
 class Crops:
     """Batches as a pure function of the step, so a run resumes with no data position to restore."""
@@ -40,6 +42,28 @@ class Crops:
         self._sets = subjects if sampling.by_subject and subjects.any() else np.arange(len(recordings))
         self._sizes = np.array([recording.valid.sum() for recording in recordings])
         self._present = [None if r.valid.all() else np.flatnonzero(r.valid) for r in recordings]
+        if sampling.sets and not (sampling.by_subject and subjects.any()) and self.variety() < LEAST_VARIETY:
+            self._sampling = sampling._replace(pooled=1.0)
+
+    def variety(self) -> float:
+        """The share of the variance in the channels' log activity that lies within recordings, from 0 to about 1.
+
+        It is low if each recording is of one activity. A set from one of those would have nothing to tell apart.
+        """
+        rng, frames = np.random.default_rng(0), VARIETY_STEPS * self._stride
+        sources = rng.choice(len(self._sizes), VARIETY_PAIRS, p=self._sizes / self._sizes.sum())
+
+        def activity(source: int) -> Float[np.ndarray, " channels"]:
+            values, present, place = (
+                self._recordings[source].values,
+                self._present[source],
+                rng.integers(self._sizes[source]),
+            )
+            start = max(0, min(place if present is None else present[place], len(values) - frames))
+            return np.log(self._stats.inputs(values[start : start + frames]).std(0) + 0.02)
+
+        pairs = np.array([[activity(source), activity(source)] for source in sources])
+        return float(pairs.var(1, ddof=1).mean() / (pairs.var((0, 1)).mean() + 1e-12))
 
     def batch(self, seed: int, step: int, size: int, share: slice = slice(None), *, mixed: bool = False) -> Batch:
         """Each crop is centred on a valid frame drawn uniformly, then moved to lie inside its recording.
@@ -87,7 +111,7 @@ class Crops:
         if mixed or not (sets := self._sampling.sets):
             return tuple(among(self._sizes, size))
         owners, pooled = self._sets[among(self._sizes, sets)[0]], rng.random(sets) < self._sampling.pooled
-        counts = np.bincount(np.arange(size) * sets // size, minlength=sets)
+        counts = np.bincount(np.arange(size) * sets // size, minlength=sets).tolist()
         parts = (among(self._sizes * ((self._sets == owners[i]) | pooled[i]), counts[i]) for i in range(sets))
         return tuple(np.concatenate(list(parts), axis=1))
 

@@ -75,7 +75,8 @@ def _principal_axes(
 ) -> tuple[Float[np.ndarray, " axes"], Float[np.ndarray, "features axes"]]:
     """Variances and orthonormal axes. With few rows, only the space that they span: the optimum lies in it."""
     if len(x) >= x.shape[1]:
-        return np.linalg.eigh((x.T @ x).astype(np.float64) / len(x))
+        variances, axes = np.linalg.eigh((x.T @ x).astype(np.float64) / len(x))
+        return variances, axes
     axes, singular, _ = np.linalg.svd(x.T, full_matrices=False)
     return singular**2 / len(x), axes
 
@@ -90,24 +91,21 @@ def _minimize(
 ) -> tuple[Float[np.ndarray, "features classes"], Float[np.ndarray, " classes"]]:
     """SciPy drives the search. Optax's L-BFGS takes longer to compile, for each new shape, than most fits take."""
     scales, shares = np.r_[stretch, CURVATURE**-0.5][:, None], jnp.asarray(targets, jnp.float32)
+    slope = np.inf
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
         nonlocal slope
         value, gradient = _loss_and_gradient(
             (point.reshape(len(scales), -1) * scales).astype(np.float32), features, shares, penalty
         )
-        slope = np.linalg.norm(gradient := (np.asarray(gradient) * scales).ravel())
+        slope = float(np.linalg.norm(gradient := (np.asarray(gradient) * scales).ravel()))
         return float(value), gradient
 
     def stop_if_flat(_: np.ndarray) -> None:
         if slope <= tolerance:
             raise StopIteration
 
-    slope, start, limits = (
-        np.inf,
-        np.zeros(len(scales) * targets.shape[1]),
-        {"maxiter": iterations, "ftol": 0, "gtol": 0},
-    )
+    start, limits = np.zeros(len(scales) * targets.shape[1]), {"maxiter": iterations, "ftol": 0, "gtol": 0}
     found = scipy.optimize.minimize(
         objective, start, jac=True, method="L-BFGS-B", callback=stop_if_flat, options=limits
     )

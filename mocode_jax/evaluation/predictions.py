@@ -78,5 +78,5 @@ def _joined(parts: Sequence[Predictions]) -> Predictions:
         for name, own in first.outputs.items()
     }
     lengths, truth = np.concatenate([part.lengths for part in parts]), np.concatenate([part.truth for part in parts])
-    copies = None if first.copies is None else np.concatenate([part.copies for part in parts])
+    copies = None if first.copies is None else np.concatenate([p.copies for p in parts if p.copies is not None])
     return Predictions(first.task, first.classes, names, lengths, truth, outputs, {}, copies)

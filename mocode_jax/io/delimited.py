@@ -95,7 +95,7 @@ def _fit(lines: list[str], separator: str) -> tuple[bool, float]:
     rows = [split_line(line, separator) for line in lines[-20:]]
     rows = [row for row in rows if any(map(_NUMBER.fullmatch, row))] or [[]]
     cells = [cell for row in rows for cell in row if cell.lower() not in MISSING]
-    return np.median([len(row) for row in rows]) > 1, _share_of_numbers(cells)
+    return bool(np.median([len(row) for row in rows]) > 1), _share_of_numbers(cells)
 
 
 def _share_of_numbers(cells: list[str]) -> float:

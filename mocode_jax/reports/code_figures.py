@@ -23,7 +23,7 @@ def timeline_figure(study: Study, timeline: Timeline) -> Figure:
     (strip,) = strips(study, timeline, len(timeline.recording))
     figure = Figure(figsize=(12, 3.2), layout="constrained")
     axes, heights = figure.subplots(), np.array([height for _, height in strip.rows])
-    axes.imshow(strip.image, extent=(strip.start, strip.stop, heights.sum(), 0), aspect="auto")
+    axes.imshow(strip.image, extent=(strip.start, strip.stop, int(heights.sum()), 0), aspect="auto")
     axes.set_yticks(heights.cumsum() - heights / 2, [plain(name) for name, _ in strip.rows], fontsize=9)
     axes.set(xlabel="seconds", title=plain(timeline.recording.name, 80))
     shown = [timeline.recording.frame_labels, *([] if timeline.predictions is None else [timeline.predictions])]

@@ -123,12 +123,14 @@ class Study:
         if self.has_keyframes:
             keyframes = [t.keyframes for t in timelines if t.keyframes is not None]
             found["keyframes_per_second"] = sum(x.sum() for x in keyframes) / valid.sum() * self.rate
-            found["attention_gini"] = gini(np.concatenate([t.received for t in timelines])[valid])
+            received = [t.received for t in timelines if t.received is not None]
+            found["attention_gini"] = gini(np.concatenate(received)[valid])
             if any((x != UNLABELLED).any() for x in labels):
                 near, chance = boundary_shares(keyframes, labels, round(NEAR_SECONDS * self.rate))
                 found |= {"keyframes_near_boundary": 100 * near, "frames_near_boundary": 100 * chance}
         if self.codebook is not None:
-            codes, label = np.concatenate([t.codes for t in timelines])[valid], np.concatenate(labels)[valid]
+            codes = np.concatenate([t.codes for t in timelines if t.codes is not None])[valid]
+            label = np.concatenate(labels)[valid]
             subject = np.concatenate([np.full(len(t.recording), self._number(t)) for t in timelines])[valid]
             found["shared_keyframe_codes"] = 100 * overlap(self.keyframe_use)
             found["shared_codes"] = 100 * overlap(self._use(keyframes_only=False))

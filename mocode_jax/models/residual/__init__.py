@@ -10,9 +10,10 @@ from mocode_jax.models.causal import TransformerConfig
 from mocode_jax.models.residual.contrast import ContrastConfig
 from mocode_jax.models.residual.features import AugmentationConfig, FeatureExtractor
 from mocode_jax.models.residual.filterbank import Filterbank, FilterConfig
-from mocode_jax.models.residual.method import Levels, ResidualCodes, ResidualWeights
+from mocode_jax.models.residual.method import ResidualCodes, ResidualWeights
 from mocode_jax.models.residual.networks import FeatureEncoder, PatchDecoder
 from mocode_jax.models.residual.signals import Signals
+from mocode_jax.models.residual.statistics import Levels
 from mocode_jax.settings.fields import Auto, DataSize, Frames, Role
 from mocode_jax.settings.registry import register_model
 from mocode_jax.settings.sections import TrainConfig

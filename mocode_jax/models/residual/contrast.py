@@ -46,9 +46,8 @@ def contrastive_terms(
 
     logits = matmul(jax.lax.collapse(first, 0, 2) / config.temperature, jax.lax.collapse(others, 0, 2).T)
     candidates = (same_set[..., None] & counted[None]).reshape(len(valid), -1).repeat(len(times), axis=0)
-    total = jnp.log(jnp.where(candidates, jnp.exp(logits), 0).sum(1) + 1e-30).reshape(
-        valid.shape
-    )  # cosines are bounded
+    total = jnp.log(jnp.where(candidates, jnp.exp(logits), 0).sum(1) + 1e-30)  # cosines are bounded
+    total = total.reshape(valid.shape)
     near = (jnp.abs(times[:, None] - times[None, ::2]) <= config.reach)[None] & valid[:, None, ::2]
     positives = near / jnp.maximum(near.sum(2, keepdims=True), 1) @ second
 

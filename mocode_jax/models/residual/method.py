@@ -16,8 +16,9 @@ from mocode_jax.models.base import CodeMethod, Inputs, Metrics, Valid, Variables
 from mocode_jax.models.causal import CausalAutoencoder, over_frames, position_error, run
 from mocode_jax.models.chunks import causal_chunks, joined
 from mocode_jax.models.residual.contrast import ContrastConfig, contrastive_terms
-from mocode_jax.models.residual.features import AugmentationConfig, FeatureExtractor, FeatureStatistics, Scaler
+from mocode_jax.models.residual.features import AugmentationConfig, FeatureExtractor
 from mocode_jax.models.residual.networks import FeatureEncoder, PatchDecoder
+from mocode_jax.models.residual.statistics import Levels, Statistics
 from mocode_jax.nn.residual_codebooks import ResidualCodebooks
 from mocode_jax.ops import residual_quantize, run_starts
 from mocode_jax.ops.collectives import ALONE, Axis
@@ -35,33 +36,6 @@ class ResidualWeights(Section, frozen=True):
     neighbours: Weight = 0.3
     features: Weight = 1.0
     position: Weight = 1.0
-
-
-class Levels(NamedTuple):
-    codes: int
-    latent: int
-    """The first levels quantise the encoder's latent."""
-    motion: int
-    """The others quantise what a linear map of that leaves of the patch."""
-
-
-class Statistics(NamedTuple):
-    """`Variables.statistics`, which is stored as plain dictionaries."""
-
-    features: FeatureStatistics
-    latent: ResidualCodebooks
-    motion: ResidualCodebooks
-
-    @classmethod
-    def of(cls, variables: Variables) -> "Statistics":
-        own = variables.statistics
-        features = FeatureStatistics(Scaler(**own["signals"]), Scaler(**own["features"]), own["axes"])
-        return cls(features, ResidualCodebooks(**own["latent"]), ResidualCodebooks(**own["motion"]))
-
-    def tree(self) -> dict[str, Any]:
-        signals, features, axes = self.features
-        parts: dict[str, Any] = {"signals": signals, "features": features, "latent": self.latent, "motion": self.motion}
-        return {"axes": axes, **{name: part._asdict() for name, part in parts.items()}}
 
 
 class Aux(NamedTuple):

@@ -53,7 +53,7 @@ class Signals:
                 for one in part.individuals:
                     ends = own + np.cumsum([len(one.body.columns), part.axes, 1, part.between])
                     pose, velocity, turning, others = map(np.arange, [own, *ends], ends)
-                    found.append(BodyChannels(one, pose.reshape(-1, part.axes), velocity, turning[0], others))
+                    found.append(BodyChannels(one, pose.reshape(-1, part.axes), velocity, int(turning[0]), others))
                     own = ends[-1]
             start += len(part.names(self.columns))
         return found
