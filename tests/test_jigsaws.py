@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 from jigsaws_download import trial, write_jigsaws
-from tiny import RESIDUAL, arguments, dataset_of
+from tiny import MOTION_CODE, arguments, dataset_of
 
 import mocode_jax as mc
 from mocode_jax.cli import main
@@ -13,7 +13,7 @@ from mocode_jax.config import load_config
 from mocode_jax.datasets.loading import fold_names
 from mocode_jax.io.jigsaws import read_kinematics, read_meta, read_transcription
 
-SMALL = {**RESIDUAL, "train.steps": 4}
+SMALL = {**MOTION_CODE, "train.steps": 4}
 
 
 @pytest.fixture(scope="module")
