@@ -70,7 +70,7 @@ def outcome(workdir):
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--kills", type=int, default=20)
-    parser.add_argument("--config", default="demo")
+    parser.add_argument("--config", default="demo_motion_code")
     parser.add_argument("settings", nargs="*", metavar="key=value")
     options, rng = parser.parse_args(arguments), random.Random(0)
     with tempfile.TemporaryDirectory() as scratch:

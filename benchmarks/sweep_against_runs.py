@@ -33,7 +33,7 @@ def seconds(commands, cache):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--config", default="demo")
+    parser.add_argument("--config", default="demo_motion_code")
     parser.add_argument("settings", nargs="*", metavar="key=value")
     options = parser.parse_args()
     common = ["--config", options.config, "train.steps=50", "data.split=validation", *options.settings]

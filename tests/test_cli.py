@@ -140,7 +140,7 @@ def test_damage_to_every_checkpoint_is_named(home, tmp_path, refused):
     assert "checkpoints/4 cannot be read" in refused(["probe", "--workdir", str(run)])
 
 
-@pytest.mark.parametrize(("script", "words"), [("train.py", ["--config", "demo", "x=1"]), ("probe.py", [])])
+@pytest.mark.parametrize(("script", "words"), [("train.py", ["--config", "demo_motion_code", "x=1"]), ("probe.py", [])])
 def test_the_scripts_fail_with_one_line(tmp_path, script, words):
     result = subprocess.run([sys.executable, ROOT / script, *words], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 1

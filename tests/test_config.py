@@ -50,7 +50,7 @@ def test_overrides_take_their_type_from_the_schema(tmp_path, monkeypatch):
 )
 def test_mistakes_are_named(word, message):
     with pytest.raises(MocodeError, match=re.escape(message)):
-        load_config("demo", parse_overrides([word]))
+        load_config("demo_motion_code", parse_overrides([word]))
 
 
 @pytest.mark.parametrize(
@@ -77,3 +77,7 @@ def test_files_are_read_and_their_mistakes_named(tmp_path):
             load_config(file)
     with pytest.raises(MocodeError, match="Did you mean hugadb_small"):
         load_config("hugadb_smal")
+
+
+def test_another_model_drops_the_keys_that_a_preset_sets_for_the_model_of_its_base():
+    assert load_config("demo", {"model.name": "motion_code"}).model.width == load_config("demo").model.width == 32

@@ -49,11 +49,11 @@ def untrained(preset, settings):
 @pytest.mark.parametrize(
     ("preset", "settings", "trials", "dtype"),
     [
-        ("demo", GAIT, 1, "float32"),
-        ("demo", GAIT, 6, "bfloat16"),
+        ("demo_motion_code", GAIT, 1, "float32"),
+        ("demo_motion_code", GAIT, 6, "bfloat16"),
         ("t20_paper", CLIPS, 1, "float32"),
         ("t20_paper", CLIPS, 6, "bfloat16"),
-        ("demo", {**MULTISCALE, "data.seconds": 5}, 6, "bfloat16"),
+        ("demo_motion_code", {**MULTISCALE, "data.seconds": 5}, 6, "bfloat16"),
         ("demo", {**RESIDUAL, "data.seconds": 5}, 6, "bfloat16"),
         ("t20", CLIPS, 6, "bfloat16"),
     ],
@@ -76,7 +76,7 @@ def test_the_step_lowers_for_tpu_and_cuda(preset, settings, trials, dtype):
 
 @pytest.mark.parametrize("settings", [GAIT, {**MULTISCALE, "data.seconds": 5}, {**GAIT, "train.dtype": "bfloat16"}])
 def test_recordings_are_encoded_streamed_and_decoded_in_full_precision(settings):
-    method, variables, (inputs, *_) = untrained("demo", settings)
+    method, variables, (inputs, *_) = untrained("demo_motion_code", settings)
     valid, before, after = np.ones(len(inputs), bool), method.init_cache(), method.decoder.init_cache(8)
     encoded, _ = jax.eval_shape(method.encode_chunk, variables, before, inputs, valid)
     assert_full_precision(method.encode_chunk, variables, before, inputs, valid)

@@ -145,14 +145,14 @@ def test_code_that_a_directory_names_is_imported_only_with_consent(loader, new_p
 
     new_process()
     np.testing.assert_array_equal(mc.load("theirs").encode(x), codes)  # the model is ours, and needs no loader
-    for words in (["report"], ["probe"], ["train", "--config", "demo"]):
+    for words in (["report"], ["probe"], ["train", "--config", "demo_motion_code"]):
         assert main([*words, "--workdir", "theirs"]) == 1
         assert "mocode trust --workdir" in capsys.readouterr().err
     stored = json.loads(Path("theirs/config.json").read_text())
     Path("theirs/config.json").write_text(json.dumps(stored | {"model": {"name": "my_loader:Model"}}))
     with pytest.raises(mc.MocodeError, match=r"runs the code in .*my_loader\.py"):
         mc.load("theirs")
-    assert main(["train", "--config", "demo", "--workdir", "next", "train.init=theirs"]) == 1
+    assert main(["train", "--config", "demo_motion_code", "--workdir", "next", "train.init=theirs"]) == 1
     assert not Path("imported").exists()
 
     Path("theirs/config.json").write_text(json.dumps(stored))
@@ -194,7 +194,7 @@ class Signs(mc.CodeMethod):
 
 
 def test_a_registered_model_with_codes_gets_groups_and_a_report_and_is_told_what_it_lacks(tmp_path):
-    model = mc.train("demo", tmp_path, {**SHORT, "model.name": "Signs"})
+    model = mc.train("demo_motion_code", tmp_path, {**SHORT, "model.name": "Signs"})
     x = dataset_of(model.config).held_out[0].values
     expected = (model.inputs(x) @ np.asarray(model.variables.params["axes"]) > 0) @ [1, 2, 4]
     np.testing.assert_array_equal(model.encode(x), expected)

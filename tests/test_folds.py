@@ -27,7 +27,9 @@ def write_subjects(folder):
 
 
 def subjects(**settings):
-    dataset = dataset_of(load_config("demo", {"data.seconds": 1, **{f"data.{k}": v for k, v in settings.items()}}))
+    dataset = dataset_of(
+        load_config("demo_motion_code", {"data.seconds": 1, **{f"data.{k}": v for k, v in settings.items()}})
+    )
     return [sorted({r.attributes["subject"] for r in part}) for part in (dataset.train, dataset.held_out)]
 
 
@@ -60,14 +62,14 @@ def test_named_subjects_and_folds_replace_the_protocol_of_a_benchmark():
 
 def test_a_sweep_runs_every_fold_and_takes_test_subjects_as_one_value(tmp_path):
     grid = {**GAIT, "data.fold": "subjects", "data.test_subjects": "[1,2]", "seed": "[0,1]"}
-    trials = plan(trial_settings("demo", grid)[0], "demo", tmp_path)
+    trials = plan(trial_settings("demo_motion_code", grid)[0], "demo_motion_code", tmp_path)
     assert sorted(trial.config.data.fold for trial in trials) == ["subject-3", "subject-3", "subject-4", "subject-4"]
     assert {trial.config.data.test_subjects for trial in trials} == {("1", "2")}
 
 
 def test_a_sweep_over_folds_averages_its_baselines_over_them_too(tmp_path):
     grid = {**GAIT, "data.fold": "subjects", "data.folds": 2, "data.test_subjects": 1}
-    ranking = mc.sweep("demo", tmp_path, grid)
+    ranking = mc.sweep("demo_motion_code", tmp_path, grid)
     each = [json.loads(file.read_text())["scores"]["raw inputs"]["accuracy"] for file in tmp_path.glob("baselines*")]
     assert len(set(each)) == 2
     assert ranking.baselines["raw inputs"]["accuracy"] == pytest.approx(np.mean(each))

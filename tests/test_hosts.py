@@ -102,7 +102,7 @@ def wait_for(jobs, happened):
 
 def test_motion_code_survives_a_killed_process_and_a_signal_and_matches_one_device(tmp_path, one_device):
     settings, run = {**GAIT, "train.steps": 40, "train.checkpoint_every": 4}, tmp_path / "two"
-    words = ["train", "--config", "demo", "--workdir", run, *arguments(settings)]
+    words = ["train", "--config", "demo_motion_code", "--workdir", run, *arguments(settings)]
     with pair(*words) as jobs:
         wait_for(jobs, (run / "checkpoints/4").exists)
         jobs[1].kill()
@@ -114,7 +114,7 @@ def test_motion_code_survives_a_killed_process_and_a_signal_and_matches_one_devi
     assert mc.load(run).step == logged(run)[-1]["step"] < 40
     with pair(*words) as jobs:
         assert statuses(jobs) == [0, 0]
-    mc.train("demo", tmp_path / "one", settings)
+    mc.train("demo_motion_code", tmp_path / "one", settings)
     assert [row["step"] for row in logged(run)] == list(range(1, 41))
     assert_trees_close(logged(run)[:8], logged(tmp_path / "one")[:8], 2e-4)
 
@@ -131,8 +131,10 @@ def test_mcae_matches_one_device_in_a_script_whose_writer_fails_once_and_then_wo
 
 
 def test_a_sweep_gives_each_process_a_trial(tmp_path, one_device):
-    with pair("sweep", "--config", "demo", "--workdir", tmp_path / "all", *arguments(GAIT), "seed=[0,1]") as jobs:
-        alone = mc.train("demo", tmp_path / "one", {**GAIT, "seed": 1, "data.split": "validation"})
+    with pair(
+        "sweep", "--config", "demo_motion_code", "--workdir", tmp_path / "all", *arguments(GAIT), "seed=[0,1]"
+    ) as jobs:
+        alone = mc.train("demo_motion_code", tmp_path / "one", {**GAIT, "seed": 1, "data.split": "validation"})
         assert statuses(jobs) == [0, 0]
         first, second = ([line for line in job.stdout if "trials/" in line] for job in jobs)
         assert first == second != []
@@ -160,5 +162,5 @@ def test_the_documented_slurm_line_lets_each_task_see_the_gpu_that_jax_gives_it(
 
 def test_incomplete_settings_are_named(monkeypatch, capsys):
     monkeypatch.setattr(os, "_exit", lambda status: None)
-    assert main(["train", "--config", "demo", "--processes", "2"]) == 1
+    assert main(["train", "--config", "demo_motion_code", "--processes", "2"]) == 1
     assert "Give --coordinator HOST:PORT" in capsys.readouterr().err

@@ -21,7 +21,7 @@ from mocode_jax.training.optimizers import make_optimizer
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
-    return mc.train("demo", tmp_path_factory.mktemp("finished"), GAIT)
+    return mc.train("demo_motion_code", tmp_path_factory.mktemp("finished"), GAIT)
 
 
 def test_fine_tuning_starts_from_the_weights_and_preprocessing_of_another_run(finished, tmp_path):
@@ -52,8 +52,10 @@ def test_fine_tuning_starts_from_the_weights_and_preprocessing_of_another_run(fi
 
 def test_an_extended_run_goes_on_as_an_unbroken_one_and_keeps_its_finished_model(tmp_path):
     settings = {**GAIT, "train.schedule": "constant", "train.warmup": 0}
-    short = mc.train("demo", tmp_path / "run", settings)
-    longer, unbroken = (mc.train("demo", tmp_path / x, {**settings, "train.steps": 20}) for x in ("run", "unbroken"))
+    short = mc.train("demo_motion_code", tmp_path / "run", settings)
+    longer, unbroken = (
+        mc.train("demo_motion_code", tmp_path / x, {**settings, "train.steps": 20}) for x in ("run", "unbroken")
+    )
     assert_trees_close(longer.variables, unbroken.variables, 1e-6)
     assert [row["step"] for row in logged(tmp_path / "run")] == list(range(1, 21))
     kept = mc.load(tmp_path / "run/snapshots/8")
@@ -62,7 +64,7 @@ def test_an_extended_run_goes_on_as_an_unbroken_one_and_keeps_its_finished_model
 
     before = contents(tmp_path / "run")
     with pytest.raises(mc.MocodeError, match=r"train\.steps is 20 there and 8 here"):
-        mc.train("demo", tmp_path / "run", settings)
+        mc.train("demo_motion_code", tmp_path / "run", settings)
     assert contents(tmp_path / "run") == before
 
 
@@ -98,8 +100,8 @@ def test_an_optimizer_is_that_of_optax_and_weight_decay_shrinks_only_matrices(na
 @pytest.mark.parametrize(
     ("preset", "settings"),
     [
-        ("demo", GAIT),
-        ("demo", {**MULTISCALE, "data.seconds": 5}),
+        ("demo_motion_code", GAIT),
+        ("demo_motion_code", {**MULTISCALE, "data.seconds": 5}),
         ("t20_paper", {"data.count": 20, "model.segment_capsules": 3}),
     ],
 )

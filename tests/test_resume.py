@@ -23,7 +23,7 @@ HERE = Path(__file__).parent
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
-    mc.train("demo", workdir := tmp_path_factory.mktemp("run"), GAIT)
+    mc.train("demo_motion_code", workdir := tmp_path_factory.mktemp("run"), GAIT)
     return workdir
 
 
@@ -44,14 +44,17 @@ def test_sigterm_saves_at_once_and_the_run_continues_on_any_device_count(
 
     with monkeypatch.context() as patch:
         patch.setattr(Experiment, "batch", signalling)
-        assert main(["train", "--config", "demo", "--workdir", str(tmp_path / "a"), *arguments(settings)]) == 143
+        assert (
+            main(["train", "--config", "demo_motion_code", "--workdir", str(tmp_path / "a"), *arguments(settings)])
+            == 143
+        )
     assert 1 < (step := mc.load(tmp_path / "a").step) == logged(tmp_path / "a")[-1]["step"] < 7
     assert f"saved after step {step}" in capsys.readouterr().err
     shutil.copytree(tmp_path / "a", tmp_path / "b")
-    mc.train("demo", tmp_path / "a", settings)
+    mc.train("demo_motion_code", tmp_path / "a", settings)
     assert_same_run(tmp_path / "a", finished)
     request.getfixturevalue("one_device")
-    mc.train("demo", tmp_path / "b", settings)
+    mc.train("demo_motion_code", tmp_path / "b", settings)
     assert_same_run(tmp_path / "b", finished, 2e-4)
 
 
@@ -65,7 +68,7 @@ def test_a_damaged_newest_checkpoint_gives_way_to_the_one_before(finished, tmp_p
     )
     assert mc.load(run).step == 4
     assert "checkpoints/8 cannot be read" in caplog.text
-    mc.train("demo", run, GAIT)
+    mc.train("demo_motion_code", run, GAIT)
     assert_same_run(run, finished)
     assert len(list(run.glob("damaged-8-*"))) == 1
 
@@ -84,9 +87,9 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(finished, tmp_path, monkeyp
         patch.setattr(atomicity.AtomicRenameTemporaryPath, "finalize", full)
         patch.setattr(checkpoints, "KEEP", 1)
         with pytest.raises(mc.MocodeError, match=r"checkpoints/8 could not be written.*No space left"):
-            mc.train("demo", tmp_path, GAIT)
+            mc.train("demo_motion_code", tmp_path, GAIT)
     assert mc.load(tmp_path).step == 4
-    mc.train("demo", tmp_path, GAIT)
+    mc.train("demo_motion_code", tmp_path, GAIT)
     assert_same_run(tmp_path, finished)
 
 
@@ -153,7 +156,7 @@ def test_a_work_directory_of_the_first_release_still_opens_and_resumes(tmp_path)
     assert "raw inputs" in mc.report(tmp_path / "run").read_text()
     losses = [row["loss"] for row in logged(tmp_path / "run")]
     shutil.rmtree(tmp_path / "run/checkpoints/8")
-    mc.train("demo", tmp_path / "run", GAIT)
+    mc.train("demo_motion_code", tmp_path / "run", GAIT)
     assert [row["loss"] for row in logged(tmp_path / "run")] == pytest.approx(losses, rel=1e-3)
 
 

@@ -80,7 +80,7 @@ def events(content):
 
 
 def test_a_run_keeps_its_settings_and_logs_in_a_bucket(bucket):
-    config = load_config("demo", GAIT)
+    config = load_config("demo_motion_code", GAIT)
     stats = dataset_stats(dataset_of(config))
     for start, steps in ((0, (1, 2, 3)), (2, (3, 4))):
         with bucket.claim(config, stats), open_logs(bucket, config.train, start) as logs:
@@ -98,7 +98,7 @@ def test_a_run_keeps_its_settings_and_logs_in_a_bucket(bucket):
         1,
     )
     with pytest.raises(MocodeError, match="different run"):
-        bucket.check_config(load_config("demo", {**GAIT, "seed": 1}))
+        bucket.check_config(load_config("demo_motion_code", {**GAIT, "seed": 1}))
 
 
 def test_a_live_lease_is_respected_and_a_dead_one_taken(bucket):
@@ -123,7 +123,7 @@ def test_a_lease_outlasts_an_outage_with_one_warning_and_its_release_raises_noth
 
 @pytest.mark.parametrize("recovers", [True, False])
 def test_a_failed_upload_of_logs_loses_no_checkpoint(bucket, tmp_path, monkeypatch, recovers):
-    config, bucket.checkpoints = load_config("demo", GAIT), storage.location(tmp_path)
+    config, bucket.checkpoints = load_config("demo_motion_code", GAIT), storage.location(tmp_path)
     dataset, record = dataset_of(config), loop.Progress.record
 
     def failing(self, *more):
@@ -143,7 +143,7 @@ def test_a_failed_upload_of_logs_loses_no_checkpoint(bucket, tmp_path, monkeypat
 @pytest.mark.parametrize("name", ["config.json", ".lease"])
 def test_the_error_of_a_bucket_is_one_message_that_names_the_file(bucket, capsys, name):
     Bucket.down = (name,)
-    assert main(["train", "--config", "demo", "--workdir", str(bucket.path), *arguments(GAIT)]) == 1
+    assert main(["train", "--config", "demo_motion_code", "--workdir", str(bucket.path), *arguments(GAIT)]) == 1
     (message,) = capsys.readouterr().err.splitlines()
     assert message.startswith(f"error: gs://bucket/run/{name} could not be read (Service Unavailable, 503)")
 
@@ -171,7 +171,7 @@ def test_a_full_disk_leaves_the_old_file_and_names_it(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["metrics.jsonl", "tensorboard/events"])
 def test_a_full_disk_under_a_log_is_one_error_that_names_it(tmp_path, name):
     def log():
-        with open_logs(Workdir(tmp_path), load_config("demo", GAIT).train, 0) as logs:
+        with open_logs(Workdir(tmp_path), load_config("demo_motion_code", GAIT).train, 0) as logs:
             (file,) = tmp_path.glob(f"{name}*")
             file.unlink()
             file.symlink_to("/dev/full")

@@ -23,7 +23,7 @@ CLIPS |= {"train.steps": 3, "train.batch": 4, "train.log_every": 1}
 
 
 def command(workdir, *more):
-    return ["sweep", "--config", "demo", "--workdir", str(workdir), *arguments(GAIT), *GRID, *more]
+    return ["sweep", "--config", "demo_motion_code", "--workdir", str(workdir), *arguments(GAIT), *GRID, *more]
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,9 @@ def swept(tmp_path_factory):
 def test_a_trial_is_an_ordinary_run_and_agrees_with_it(swept, tmp_path):
     table = pd.read_csv(swept / "results.csv")
     trial = swept / table[table["train.learning_rate"] == 0.001]["trials"].item().split()[1]
-    alone = mc.train("demo", tmp_path, {**GAIT, "seed": 1, "train.learning_rate": 0.001, "data.split": "validation"})
+    alone = mc.train(
+        "demo_motion_code", tmp_path, {**GAIT, "seed": 1, "train.learning_rate": 0.001, "data.split": "validation"}
+    )
     assert mc.load(trial).config == alone.config
     assert_trees_close(logged(trial), logged(tmp_path), 2e-4)
     assert_trees_close(mc.load(trial).variables, alone.variables, 5e-4)

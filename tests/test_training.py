@@ -22,7 +22,7 @@ from mocode_jax.training.workdir import Workdir
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     workdir = tmp_path_factory.mktemp("run")
-    mc.train("demo", workdir, GAIT)
+    mc.train("demo_motion_code", workdir, GAIT)
     return workdir
 
 
@@ -37,7 +37,7 @@ def spoil_step(monkeypatch, spoiled, change):
 
 def test_one_device_and_four_agree_and_each_compiles_once(caplog):
     # Some recordings are shorter than a crop, so shards differ in valid frames; and some codes die.
-    config = load_config("demo", {**GAIT, "train.frames": 150, "model.codes": 64, "model.revive_after": 1})
+    config = load_config("demo_motion_code", {**GAIT, "train.frames": 150, "model.codes": 64, "model.revive_after": 1})
     dataset = dataset_of(config)
     experiment, results = Experiment.of(config, dataset, dataset_stats(dataset)), []
     start = jax.device_get(experiment.init(0))
@@ -72,25 +72,25 @@ def test_an_interrupted_run_resumes_to_the_same_bits(finished, tmp_path, monkeyp
 
     spoil_step(monkeypatch, 8, interrupt)
     with pytest.raises(KeyboardInterrupt):
-        mc.train("demo", tmp_path, GAIT)
+        mc.train("demo_motion_code", tmp_path, GAIT)
     assert mc.load(tmp_path).step == 4 < logged(tmp_path)[-1]["step"]
     with (tmp_path / "metrics.jsonl").open("a") as file:
         file.write('{"step": 7, "lo')
     monkeypatch.undo()
-    assert_trees_close(mc.train("demo", tmp_path, GAIT).variables, mc.load(finished).variables, 0)
+    assert_trees_close(mc.train("demo_motion_code", tmp_path, GAIT).variables, mc.load(finished).variables, 0)
     assert logged(tmp_path) == logged(finished)
 
 
 def test_a_finished_run_is_left_as_it_is(finished):
     before = contents(finished)
-    assert mc.train("demo", finished, GAIT).step == 8
+    assert mc.train("demo_motion_code", finished, GAIT).step == 8
     assert contents(finished) == before
 
 
 def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, monkeypatch):
     spoil_step(monkeypatch, 8, lambda batch: batch._replace(inputs=batch.inputs * np.inf))
     with pytest.raises(mc.MocodeError, match=r"step 8: the loss is not finite.*step 4 is kept"):
-        mc.train("demo", tmp_path, GAIT)
+        mc.train("demo_motion_code", tmp_path, GAIT)
     model = mc.load(tmp_path)
     assert model.step == 4
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(model.variables))
@@ -104,11 +104,11 @@ def test_labels_and_held_out_recordings_never_reach_training(finished, tmp_path,
         )
 
     monkeypatch.setattr("mocode_jax.training.data.load_dataset", blinded)
-    assert_trees_close(mc.train("demo", tmp_path, GAIT).variables, mc.load(finished).variables, 0)
+    assert_trees_close(mc.train("demo_motion_code", tmp_path, GAIT).variables, mc.load(finished).variables, 0)
 
 
 def test_bfloat16_follows_float32_and_keeps_float32_parameters(finished, tmp_path):
-    model = mc.train("demo", tmp_path, {**GAIT, "train.dtype": "bfloat16"})
+    model = mc.train("demo_motion_code", tmp_path, {**GAIT, "train.dtype": "bfloat16"})
     ours, exact = logged(tmp_path)[0]["loss"], logged(finished)[0]["loss"]
     assert ours != exact
     assert ours == pytest.approx(exact, rel=0.03)
@@ -147,4 +147,4 @@ def test_learning_rates(schedule, expected):
 def test_two_jobs_cannot_share_a_directory(finished):
     workdir = Workdir(finished)
     with workdir.claim(workdir.config(), workdir.stats()), pytest.raises(mc.MocodeError, match="Another job"):
-        mc.train("demo", finished, GAIT)
+        mc.train("demo_motion_code", finished, GAIT)

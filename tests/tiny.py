@@ -36,7 +36,7 @@ MULTISCALE = {key: value for key, value in MOTION_CODE.items() if "restriction" 
 }
 RESIDUAL = {"model.width": 8, "model.hidden": 16, "model.codes": 16, "model.latent_levels": 2, "model.bitrate": 200}
 RESIDUAL |= {"train.steps": 8, "train.batch": 8}
-GAIT = {**MOTION_CODE, "data.subjects": 4, "data.recordings": 2, "data.seconds": 5, "data.labelled": 1}
+GAIT = {**MOTION_CODE, "data.subjects": 4, "data.recordings": 2, "data.seconds": 5}
 
 
 def dataset_of(config):

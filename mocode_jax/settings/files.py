@@ -29,7 +29,7 @@ def merge_settings(name: str | Path, overrides: Overrides = None) -> tuple[dict[
     settings, owners = dict[str, Any](), dict[str, Any]()
     for layer, is_preset in _layers(name, Path(), f"--config {name}", ()):
         settings |= layer
-        names = {"model.name": DEFAULT_MODEL} | layer if is_preset else layer
+        names = {"model.name": DEFAULT_MODEL} | settings if is_preset else layer
         owners |= {key: names.get(f"{key.partition('.')[0]}.name") for key in layer if not key.endswith(".name")}
     overrides = dict(overrides or {})
     return settings | overrides, {key: x for key, x in owners.items() if isinstance(x, str) and key not in overrides}
