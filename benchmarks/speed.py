@@ -72,7 +72,7 @@ def quantize(track, options):
 
 
 def presets(track, options):
-    for preset in ("t20_paper", "nwucla_paper", "t20", "nwucla", "hugadb", "hugadb_small"):
+    for preset in ("t20_paper", "nwucla_paper", "t20", "nwucla", "hugadb_multiscale", "hugadb_small"):
         yield Case(preset, Entry("jax", "preset_step", (preset,)), {})
 
 
