@@ -77,7 +77,7 @@ def main(arguments=None):
         unbroken, killed, cut = Path(scratch, "unbroken"), Path(scratch, "killed"), 0
         statuses = [start(options.config, options.settings, unbroken).wait()]
         for kill in range(options.kills):
-            cut += kill_once(start(options.config, options.settings, killed), killed, kill % 2, rng)
+            cut += kill_once(start(options.config, options.settings, killed), killed, 1 - kill % 2, rng)
         statuses.append(start(options.config, options.settings, killed).wait())
         if any(statuses):
             sys.exit(f"Training failed, with statuses {statuses}.")

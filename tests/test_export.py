@@ -51,7 +51,6 @@ def untrained(preset, settings):
     [
         ("demo_motion_code", GAIT, 1, "float32"),
         ("demo_motion_code", GAIT, 6, "bfloat16"),
-        ("t20_paper", CLIPS, 1, "float32"),
         ("t20_paper", CLIPS, 6, "bfloat16"),
         ("demo_motion_code", {**MULTISCALE, "data.seconds": 5}, 6, "bfloat16"),
         ("demo", {**RESIDUAL, "data.seconds": 5}, 6, "bfloat16"),

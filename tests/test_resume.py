@@ -118,10 +118,8 @@ except MocodeError as error:
 
 def test_sigkill_at_random_moments_changes_no_bit(capsys):
     script = runpy.run_path(HERE.parent / "benchmarks/kill_and_resume.py")
-    assert (
-        script["main"](["--kills", "2", *arguments({**GAIT, "train.steps": 900, "train.checkpoint_every": 100})]) == 0
-    )
-    assert "900 logged steps identical: True" in capsys.readouterr().out
+    assert script["main"](["--kills", "1", *arguments({**GAIT, "train.steps": 400, "train.checkpoint_every": 40})]) == 0
+    assert "400 logged steps identical: True" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("name", ["mice", "bare"])

@@ -62,7 +62,7 @@ class Crops:
             start = max(0, min(place if present is None else present[place], len(values) - frames))
             return np.log(self._stats.inputs(values[start : start + frames]).std(0) + 0.02)
 
-        pairs = np.array([[activity(source), activity(source)] for source in sources])
+        pairs = np.array([[activity(source), activity(source)] for source in sources.tolist()])
         return float(pairs.var(1, ddof=1).mean() / (pairs.var((0, 1)).mean() + 1e-12))
 
     def batch(self, seed: int, step: int, size: int, share: slice = slice(None), *, mixed: bool = False) -> Batch:
