@@ -28,7 +28,6 @@ from suite_data import (
 
 ROWS = {
     "recipe": [],
-    "another seed": ["seed=1"],
     "negatives from anyone": ["model.contrast.pooled=1"],
     "no subject ids": ["model.by_subject=false"],
     "no neighbours": ["model.loss.neighbours=0"],
@@ -36,7 +35,6 @@ ROWS = {
     "no gains or offsets": ["model.augmentation.gain=0", "model.augmentation.offset=0"],
     "embedding alone": ["model.linear_share=0"],
     "components alone": ["model.linear_share=1"],
-    "k-means groups": ["probe.grouping=kmeans"],
     "one latent level": ["model.latent_levels=1"],
 }
 TASKS, DRAWS = ["all labels", "few labels", "no labels"], 3
