@@ -42,7 +42,7 @@ TASKS, DRAWS = ["all labels", "few labels", "no labels"], 3
 
 def scores(task, run):
     import mocode_jax as mc
-    from mocode_jax.evaluation.frame_probe import FrameProbe, Tuning, labelled
+    from mocode_jax.evaluation.frame_probe import USUAL, FrameProbe, labelled
     from mocode_jax.inference.codes import Encoding
 
     model = mc.load(run)
@@ -54,7 +54,7 @@ def scores(task, run):
 
     def decoded(fold, labels):
         known = [recordings[name].labelled(classes.get_indexer(labels(name, x))) for name, x in fold.train.items()]
-        probe = FrameProbe(features, labelled(known), config, Tuning(1e-2, 0.8, 0.5))
+        probe = FrameProbe(features, labelled(known), config, USUAL)
         return classes.to_numpy(object)[
             np.concatenate(probe.predict([recordings[name] for name in fold.scored])["decoded"])
         ]

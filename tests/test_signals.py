@@ -57,7 +57,7 @@ def test_a_label_of_one_frame_reaches_its_token():
 
 @pytest.mark.parametrize("known", [True, False])
 def test_a_set_of_crops_is_of_one_subject_or_recording_and_reaches_its_start(known, monkeypatch):
-    monkeypatch.setattr(Crops, "variety", lambda _: 1)
+    monkeypatch.setattr(Crops, "_variance_within_recordings", lambda _: 1)
     values = [1000 * i + np.arange(60, dtype="f")[:, None] for i in range(6)]
     facts = [{"subject": i // 2} if known else {} for i in range(6)]
     recordings = [

@@ -13,7 +13,10 @@ from mocode_jax.data.splits import subject_indices, subjects_or_stand_ins
 from mocode_jax.data.stats import DatasetStats, Normalization, fit_normalization
 from mocode_jax.io.table import UNLABELLED
 
-LEAST_VARIETY, VARIETY_PAIRS, VARIETY_STEPS = 0.65, 512, 20
+LEAST_WITHIN = 0.65
+"""With less of the variance within recordings than this, sets are drawn from all of them."""
+PAIRS, WINDOW_STEPS = 512, 20
+"""That share is estimated from this many pairs of windows, of this many time steps."""
 
 
 class Crops:
@@ -39,26 +42,24 @@ class Crops:
             parts = (compress(recordings, subjects == subject) for subject in np.unique(subjects))
             arrays = ([(r.values, r.valid) for r in part] for part in parts)
             self._normalizations = [fit_normalization(own, stats.preparation.inputs) for own in arrays]
-        self._sets = subjects if sampling.by_subject and subjects.any() else np.arange(len(recordings))
+        by_subject = sampling.by_subject and subjects.any()
+        self._sets = subjects if by_subject else np.arange(len(recordings))
         self._sizes = np.array([recording.valid.sum() for recording in recordings])
         self._present = [None if r.valid.all() else np.flatnonzero(r.valid) for r in recordings]
-        if sampling.sets and not (sampling.by_subject and subjects.any()) and self.variety() < LEAST_VARIETY:
+        if sampling.sets and not by_subject and self._variance_within_recordings() < LEAST_WITHIN:
             self._sampling = sampling._replace(pooled=1.0)
 
-    def variety(self) -> float:
+    def _variance_within_recordings(self) -> float:
         """The share of the variance in the channels' log activity that lies within recordings, from 0 to about 1.
 
         It is low if each recording is of one activity. A set from one of those would have nothing to tell apart.
         """
-        rng, frames = np.random.default_rng(0), VARIETY_STEPS * self._stride
-        sources = rng.choice(len(self._sizes), VARIETY_PAIRS, p=self._sizes / self._sizes.sum())
+        rng, frames = np.random.default_rng(0), WINDOW_STEPS * self._stride
+        sources = rng.choice(len(self._sizes), PAIRS, p=self._sizes / self._sizes.sum())
 
         def activity(source: int) -> Float[np.ndarray, " channels"]:
-            values, present, place = (
-                self._recordings[source].values,
-                self._present[source],
-                rng.integers(self._sizes[source]),
-            )
+            values, present = self._recordings[source].values, self._present[source]
+            place = rng.integers(self._sizes[source])
             start = max(0, min(place if present is None else present[place], len(values) - frames))
             return np.log(self._stats.inputs(values[start : start + frames]).std(0) + 0.02)
 

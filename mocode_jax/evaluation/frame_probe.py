@@ -125,8 +125,8 @@ class FrameProbe:
                 paths = viterbi([choice.emission_scale * (x[fit] + shift) for x in logits], transitions)
                 scores = segmentation_scores(truths, [path // 2 for path in paths])
                 frames_right = (1 - config.balance) * scores["accuracy"] + config.balance * scores["macro_recall"]
-                # F1 rewards long segments, and would have a rare class smoothed away for their sake.
                 cost = STEP_COST * choice.steps_from(USUAL) if config.balance else 0
+                # F1 rewards long segments, and would have a rare class smoothed away for their sake.
                 return frames_right + max(0.1, 1 - 2 * config.balance) * scores["f1@50"] - cost
 
             def best_of(*values: Sequence[float]) -> Tuning:
