@@ -13,11 +13,11 @@ from sklearn import cluster, linear_model, metrics, neighbors, preprocessing
 
 from mocode_jax.evaluation.clip_probe import nearest_neighbour
 from mocode_jax.evaluation.frame_probe import PENALTIES
-from mocode_jax.evaluation.logistic import LogisticRegression
 from mocode_jax.nn import layers, tracks
 from mocode_jax.ops import ALONE
 from mocode_jax.process import keep_freed_memory
 from mocode_jax.segmentation.grouping import STARTS, kmeans
+from mocode_jax.segmentation.logistic import LogisticRegression
 
 
 def both_ways(module, x, *more, **options):

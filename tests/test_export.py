@@ -12,12 +12,12 @@ from tiny import GAIT, MULTISCALE, RESIDUAL, dataset_of
 from mocode_jax.config import load_config
 from mocode_jax.data.stats import dataset_stats
 from mocode_jax.datasets.jigsaws.video.features import _apply
-from mocode_jax.evaluation.logistic import _loss_and_gradient
 from mocode_jax.models.base import Variables
 from mocode_jax.models.mcae.equivariance import explain
 from mocode_jax.models.supervised import Supervised
 from mocode_jax.nn.convolutions import TCN, SkillNetwork
 from mocode_jax.nn.vit import ViT
+from mocode_jax.segmentation.logistic import _loss_and_gradient
 from mocode_jax.training.devices import Devices
 from mocode_jax.training.experiment import Experiment
 from mocode_jax.training.hparams import hparams_of
@@ -79,7 +79,7 @@ def test_recordings_are_encoded_streamed_and_decoded_in_full_precision(settings)
     valid, before, after = np.ones(len(inputs), bool), method.init_cache(), method.decoder.init_cache(8)
     encoded, _ = jax.eval_shape(method.encode_chunk, variables, before, inputs, valid)
     assert_full_precision(method.encode_chunk, variables, before, inputs, valid)
-    assert_full_precision(method._latents_chunk, variables, before, inputs, valid)
+    assert_full_precision(method.latents_chunk, variables, before, inputs, valid)
     assert_full_precision(method._decode_chunk, variables, after, encoded)
     assert_full_precision(method._rollout_chunk, variables, (after, []), encoded, valid)
 

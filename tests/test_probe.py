@@ -12,11 +12,11 @@ from mocode_jax.data.dataset import Dataset
 from mocode_jax.data.recording import Layout, Recording, clip_recording
 from mocode_jax.evaluation.clip_probe import linear_probe, nearest_neighbour, probe_clips
 from mocode_jax.evaluation.frame_probe import FrameProbe
-from mocode_jax.evaluation.logistic import LogisticRegression
 from mocode_jax.evaluation.probing import score
 from mocode_jax.inference.model import Features
 from mocode_jax.io.table import UNLABELLED
 from mocode_jax.segmentation.hmm import count_transitions, max_marginals, substate_successors, viterbi
+from mocode_jax.segmentation.logistic import LogisticRegression
 from mocode_jax.segmentation.spans import convolve, span_edges, span_means
 from mocode_jax.settings.sections import ProbeConfig
 

@@ -8,10 +8,10 @@ from jaxtyping import Float, Int
 
 from mocode_jax.data.dataset import Dataset
 from mocode_jax.data.recording import Recording
-from mocode_jax.evaluation.logistic import Linear, LogisticRegression
 from mocode_jax.evaluation.predictions import CLIPS, Predictions
 from mocode_jax.inference.model import Features
 from mocode_jax.io.table import UNLABELLED
+from mocode_jax.segmentation.logistic import Linear, LogisticRegression
 
 ROWS_PER_PRODUCT = 1024
 

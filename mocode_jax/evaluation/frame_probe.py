@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import compress, product, starmap
-from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -13,14 +12,16 @@ from mocode_jax.data.dataset import Dataset
 from mocode_jax.data.patches import at_token_rate
 from mocode_jax.data.recording import Recording
 from mocode_jax.data.splits import TUNING_SHARE, subjects_or_stand_ins
-from mocode_jax.evaluation.logistic import Linear, LogisticRegression
 from mocode_jax.evaluation.metrics import Labels, segmentation_scores
 from mocode_jax.evaluation.predictions import FRAMES, Predictions
 from mocode_jax.inference.model import Features
 from mocode_jax.io.table import UNLABELLED
-from mocode_jax.segmentation.hmm import count_transitions, substate_successors, substates, viterbi
+from mocode_jax.segmentation.grouping import Series
+from mocode_jax.segmentation.hmm import viterbi
 from mocode_jax.segmentation.linear_hmm import LinearHmm
-from mocode_jax.segmentation.spans import convolve, span_edges, span_means
+from mocode_jax.segmentation.logistic import Linear
+from mocode_jax.segmentation.spans import convolve, span_edges
+from mocode_jax.segmentation.state_regression import Design, StateRegression, Tuning
 from mocode_jax.settings.sections import ProbeConfig
 
 PENALTIES = (1e-1, 1e-2, 1e-3, 1e-4)
@@ -37,22 +38,17 @@ FEW_SPAN_ENDS, FEW_LAG = (0.1, 0.3, 1.0), 0.05
 """And fewer spans, which meet this share of the context after the frame, since a causal encoder lags."""
 
 
-class Tuning(NamedTuple):
-    penalty: float
-    emission_scale: float
-    logit_adjustment: float = 0.0
-
-    def steps_from(self, other: "Tuning") -> float:
-        """A step is a factor of 10 in the penalty, a factor of 2 in the scale, or ½ in the adjustment."""
-        return (
-            abs(math.log10(self.penalty / other.penalty))
-            + abs(math.log2(self.emission_scale / other.emission_scale))
-            + 2 * abs(self.logit_adjustment - other.logit_adjustment)
-        )
-
-
 USUAL, STEP_COST = Tuning(1e-2, 0.8, 0.5), 0.4
 """Recall on a few subjects is noisy, so tuning by it must earn this many points for each step from the usual."""
+
+
+def _steps_from_usual(choice: Tuning) -> float:
+    """A step is a factor of 10 in the penalty, a factor of 2 in the scale, or ½ in the adjustment."""
+    return (
+        abs(math.log10(choice.penalty / USUAL.penalty))
+        + abs(math.log2(choice.emission_scale / USUAL.emission_scale))
+        + 2 * abs(choice.logit_adjustment - USUAL.logit_adjustment)
+    )
 
 
 def labelled(recordings: Sequence[Recording]) -> list[Recording]:
@@ -89,87 +85,79 @@ class FrameProbe:
     def __init__(
         self, features: Features, recordings: Sequence[Recording], config: ProbeConfig, tuned: Tuning | None = None
     ) -> None:
-        self._features, context = features, math.ceil(config.context / features.stride)
-        tokens = [at_token_rate(recording, features.stride) for recording in recordings]
+        self._features, self.recordings = features, recordings
+        tokens, context = [self._tokens(r) for r in recordings], math.ceil(config.context / features.stride)
         labels = [own.frame_labels for own in tokens]
         self.classes = np.setdiff1d(np.concatenate(labels), [UNLABELLED])
-        labels = [np.where(x == UNLABELLED, x, np.searchsorted(self.classes, x)) for x in labels]
-        states, count = [substates(x) for x in labels], 2 * len(self.classes)
-        few = _segments(labels, SEGMENT_SECONDS * tokens[0].rate) < FEW_SEGMENTS * len(self.classes)
-        self._edges = span_edges(context, FEW_SPAN_ENDS) + round(FEW_LAG * context) if few else span_edges(context)
-
-        frames, weights, self._shares = _sample(labels, config.examples, 1 if few else config.balance)
-        self._sampled = np.concatenate([x[at] for x, at in zip(states, frames, strict=True)])
-        table = [
-            span_means(features(r), own.valid, at, self._edges)
-            for r, own, at in zip(recordings, tokens, frames, strict=True)
-        ]
-        self._regression = LogisticRegression(np.concatenate(table).reshape(len(self._sampled), -1), isotropic=few)
-        del table
-        shares = np.bincount(self._sampled // 2, weights, len(self.classes))
-        rarity = -np.log(np.maximum(shares / shares.mean(), 1e-3)).repeat(2).astype(np.float32)
-
-        def tune() -> Tuning:
-            subjects = subjects_or_stand_ins(recordings)
-            tuning = subjects < round(TUNING_SHARE * (subjects.max() + 1))
-            fitting = ~tuning
-            if not tuning.any():  # a single subject: there is nobody to hold out
-                tuning = fitting
-            known = np.where(np.repeat(fitting, [len(at) for at in frames]), self._sampled, UNLABELLED)
-            fits = [self._regression.fit(known, count, penalty, weights) for penalty in PENALTIES]
-            transitions = count_transitions(list(compress(states, fitting)), count, substate_successors(count // 2))
-            truths = list(compress(labels, tuning))
-
-            def merit(choice: Tuning) -> float:
-                fit, shift = PENALTIES.index(choice.penalty), choice.logit_adjustment * rarity
-                paths = viterbi([choice.emission_scale * (x[fit] + shift) for x in logits], transitions)
-                scores = segmentation_scores(truths, [path // 2 for path in paths])
-                frames_right = (1 - config.balance) * scores["accuracy"] + config.balance * scores["macro_recall"]
-                cost = STEP_COST * choice.steps_from(USUAL) if config.balance else 0
-                # F1 rewards long segments, and would have a rare class smoothed away for their sake.
-                return frames_right + max(0.1, 1 - 2 * config.balance) * scores["f1@50"] - cost
-
-            def best_of(*values: Sequence[float]) -> Tuning:
-                choices = list(starmap(Tuning, product(*values)))
-                return choices[np.argmax(list(threads.map(merit, choices)))]
-
-            with ThreadPoolExecutor(2) as threads:  # running sums and Viterbi each use one core
-                logits = list(
-                    threads.map(lambda recording: self._logits(recording, fits), compress(recordings, tuning))
-                )
-                if not config.balance:
-                    return best_of(PENALTIES, EMISSION_SCALES)
-                return best_of([best_of(PENALTIES, ADJUSTED_SCALES, [0.5]).penalty], ADJUSTED_SCALES, ADJUSTMENTS)
-
-        self.tuned = None if few else tuned or tune()
-        self._penalty, self._scale, adjustment = self.tuned or Tuning(
-            FEW_PENALTY, min(2, FEW_OBSERVATIONS / tokens[0].rate)
-        )
-        kernel, bias = self._regression.fit(self._sampled, count, self._penalty, weights)
-        self._of_states = Linear(kernel, bias + adjustment * rarity)
-        self._transitions = count_transitions(states, count, substate_successors(count // 2))
-
-    @property
-    def hmm(self) -> LinearHmm:
-        kernel, bias = (self._scale * x for x in self._of_states)
-        return LinearHmm(self._edges, kernel.reshape(len(self._edges) - 1, -1, len(bias)), bias, self._transitions)
+        self.labels = [np.where(x == UNLABELLED, x, np.searchsorted(self.classes, x)) for x in labels]
+        """Of each token, as indices into `classes`."""
+        few = _segments(self.labels, SEGMENT_SECONDS * tokens[0].rate) < FEW_SEGMENTS * len(self.classes)
+        edges = span_edges(context, FEW_SPAN_ENDS) + round(FEW_LAG * context) if few else span_edges(context)
+        self.design = Design(edges, config.examples, 1 if few else config.balance, few)
+        self._regression = StateRegression(map(self._series, recordings), self.labels, self.design)
+        self.tuned = None if few else tuned or self._tune(config.balance)
+        self.tuning = self.tuned or Tuning(FEW_PENALTY, min(2, FEW_OBSERVATIONS / tokens[0].rate))
+        self.hmm = self._regression.hmm(self.tuning)
 
     def predict(self, recordings: Sequence[Recording]) -> dict[str, list[Labels]]:
         """The label of each row of each recording, by output."""
-        fits = self._regression.fit(self._sampled // 2, len(self.classes), self._penalty, self._shares), self._of_states
-        of_labels, of_states = zip(*(self._logits(recording, fits) for recording in recordings), strict=True)
-        paths = viterbi([self._scale * x for x in of_states], self._transitions)
-        found = {"decoded": [path // 2 for path in paths], "per_frame": [x.argmax(1) for x in of_labels]}
-        rows = [at_token_rate(recording, self._features.stride).by_row for recording in recordings]
-        return {
-            output: [by_row(self.classes[x]) for by_row, x in zip(rows, own, strict=True)]
-            for output, own in found.items()
-        }
+        fit = self._regression.of_labels(self.tuning.penalty)
+        per_frame = [self._by_row(r, self._logits(r, [fit])[0].argmax(1)) for r in recordings]
+        return {"decoded": self._decoded(recordings, self.hmm), "per_frame": per_frame}
+
+    def cross_predict(self, folds: Int[np.ndarray, " recordings"]) -> list[Labels]:
+        """The decoded labels of its own recordings, each by a fit to the other folds."""
+        found = dict[int, Labels]()
+        for fold in np.unique(folds):
+            own, hmm = np.flatnonzero(folds == fold), self._regression.hmm(self.tuning, folds != fold)
+            found.update(zip(own, self._decoded([self.recordings[i] for i in own], hmm), strict=True))
+        return [found[i] for i in range(len(folds))]
+
+    def _tune(self, balance: float) -> Tuning:
+        subjects, regression = subjects_or_stand_ins(self.recordings), self._regression
+        scored = subjects < round(TUNING_SHARE * (subjects.max() + 1))
+        fitting = ~scored
+        if not scored.any():  # a single subject: there is nobody to hold out
+            scored = fitting
+        fits = [regression.of_states(penalty, fitting) for penalty in PENALTIES]
+        transitions, truths = regression.transitions(fitting), list(compress(self.labels, scored))
+
+        def merit(choice: Tuning) -> float:
+            fit, shift = PENALTIES.index(choice.penalty), choice.logit_adjustment * regression.rarity
+            paths = viterbi([choice.emission_scale * (x[fit] + shift) for x in logits], transitions)
+            scores = segmentation_scores(truths, [path // 2 for path in paths])
+            frames_right = (1 - balance) * scores["accuracy"] + balance * scores["macro_recall"]
+            cost = STEP_COST * _steps_from_usual(choice) if balance else 0
+            # F1 rewards long segments, and would have a rare class smoothed away for their sake.
+            return frames_right + max(0.1, 1 - 2 * balance) * scores["f1@50"] - cost
+
+        def best_of(*values: Sequence[float]) -> Tuning:
+            choices = list(starmap(Tuning, product(*values)))
+            return choices[np.argmax(list(threads.map(merit, choices)))]
+
+        with ThreadPoolExecutor(2) as threads:  # running sums and Viterbi each use one core
+            logits = list(threads.map(lambda r: self._logits(r, fits), compress(self.recordings, scored)))
+            if not balance:
+                return best_of(PENALTIES, EMISSION_SCALES)
+            return best_of([best_of(PENALTIES, ADJUSTED_SCALES, [0.5]).penalty], ADJUSTED_SCALES, ADJUSTMENTS)
+
+    def _decoded(self, recordings: Sequence[Recording], hmm: LinearHmm) -> list[Labels]:
+        paths = viterbi([hmm.scores(*self._series(recording)) for recording in recordings], hmm.transitions)
+        return [self._by_row(recording, path // 2) for recording, path in zip(recordings, paths, strict=True)]
+
+    def _by_row(self, recording: Recording, labels: Labels) -> Labels:
+        return self._tokens(recording).by_row(self.classes[labels])
+
+    def _tokens(self, recording: Recording) -> Recording:
+        return at_token_rate(recording, self._features.stride)
+
+    def _series(self, recording: Recording) -> Series:
+        return self._features(recording), self._tokens(recording).valid
 
     def _logits(self, recording: Recording, fits: Sequence[Linear]) -> list[Float[np.ndarray, "time outputs"]]:
-        features, valid = self._features(recording), at_token_rate(recording, self._features.stride).valid
+        features, valid = self._series(recording)
         kernel, bias = (np.concatenate(part, axis=-1) for part in zip(*fits, strict=True))
-        logits = convolve(features, valid, kernel.reshape(-1, features.shape[1], len(bias)), self._edges)
+        logits = convolve(features, valid, kernel.reshape(-1, features.shape[1], len(bias)), self.design.edges)
         ends = np.cumsum([len(fit.bias) for fit in fits])
         return np.hsplit(np.where(valid[:, None], logits + bias, 0), ends[:-1])
 
@@ -179,23 +167,3 @@ def _segments(labels: Sequence[Labels], longest: float) -> int:
     return sum(
         np.ceil(np.diff(at)[x[at[:-1]] != UNLABELLED] / longest).sum() for x, at in zip(labels, edges, strict=True)
     )
-
-
-def _sample(
-    labels: Sequence[Labels], examples: int, balance: float
-) -> tuple[list[Int[np.ndarray, " frames"]], Float[np.ndarray, " sampled"], Float[np.ndarray, " sampled"]]:
-    """About `examples` evenly spaced frames, denser in rare classes; and two sets of weights for them.
-
-    By the first, a class counts `balance` of the way from its share of the frames to an equal share. A balance of
-    ½ is best for the mean of accuracy and macro recall. By the second, it counts for just its share.
-    """
-    counts = np.bincount(np.concatenate([x[x != UNLABELLED] for x in labels]))
-    wanted = 1 - balance + balance * counts.mean() / counts
-    rates = np.minimum(wanted / math.ceil(counts.sum() / examples), 1)
-    frames = []
-    for own in labels:
-        known = np.flatnonzero(own != UNLABELLED)
-        passed = np.floor(np.cumsum(rates[own[known]]) - rates[own[known]] + 1e-6)
-        frames.append(known[np.diff(passed, prepend=-1) > 0])
-    sampled = np.concatenate([own[at] for own, at in zip(labels, frames, strict=True)])
-    return frames, (wanted / rates)[sampled], (1 / rates)[sampled]

@@ -11,6 +11,7 @@ from mocode_jax.config import Config
 from mocode_jax.data.dataset import Dataset
 from mocode_jax.data.recording import Recording
 from mocode_jax.errors import MocodeError
+from mocode_jax.evaluation.by_subject import leave_subjects_out
 from mocode_jax.evaluation.caveats import split_caveats
 from mocode_jax.evaluation.clip_probe import probe_clips
 from mocode_jax.evaluation.frame_probe import labelled, probe_frames
@@ -18,7 +19,7 @@ from mocode_jax.evaluation.label_free import label_free_scores
 from mocode_jax.evaluation.metrics import Labels
 from mocode_jax.evaluation.predictions import FRAMES, TRAINED, UNTRAINED, WHOLE, Predictions, pool
 from mocode_jax.evaluation.recording_probe import probe_recordings
-from mocode_jax.evaluation.refitting import refit
+from mocode_jax.evaluation.refitting import final_probe, frame_classifier, whole_classifier
 from mocode_jax.evaluation.results import NO_LABELS, NOT_SCORED, ONE_CLASS, Results, Row
 from mocode_jax.evaluation.stored import write_scores
 from mocode_jax.evaluation.usage import code_usage
@@ -34,6 +35,7 @@ from mocode_jax.training.workdir import Workdir
 
 log = logging.getLogger(__name__)
 
+SUBJECT_FOLDS = 10
 SPARSE = 0.1
 """With labels on under this share of the frames, pairing them with groups says nothing."""
 SUPERVISED = {"frames": FRAMES, "recordings": WHOLE}
@@ -104,11 +106,17 @@ def _probe_model(model: Model, dataset: Dataset) -> tuple[Results, list[Predicti
         tasks = predict(candidates, dataset, config)
     for task in (task for task in tasks if task.task == SUPERVISED.get(config.model.supervision)):
         task.outputs[TRAINED]["own_head"] = _by_own_head(model, dataset, task)
-    if not (classifier := refit(features, dataset, config, tasks)) and not tasks:
+    if final := final_probe(features, dataset, config, tasks):
+        classifier = frame_classifier(model, features, final, dataset.classes)
+    else:
+        classifier = whole_classifier(features, dataset, config)
+    if not classifier and not tasks:
         raise MocodeError(ONE_CLASS)
     results = _results(config, model.step, dataset, tasks, caveats)
+    if final and classifier and not config.model.supervision:  # such an encoder has seen the labels
+        results = replace(results, by_subject=leave_subjects_out(final, dataset.classes, _subject_folds(config)))
     if not tasks:
-        results = replace(results, caveat=NOT_SCORED)
+        results = replace(results, caveat="" if results.by_subject else NOT_SCORED)
     elif coder := model.coder:
         codes = [r.by_row(coder.frame_codes(r, features.represent(r)))[r.by_row(r.valid)] for r in dataset.held_out]
         results = replace(results, usage=code_usage(codes, len(coder.codebook)))
@@ -123,6 +131,12 @@ def _probe_model(model: Model, dataset: Dataset) -> tuple[Results, list[Predicti
     else:
         log.warning(ONE_CLASS)
     return write_scores(model.workdir, results, tasks), tasks, caveats
+
+
+def _subject_folds(config: Config) -> int:
+    """A benchmark has its own protocol, and so has a run that is one fold of several."""
+    usual = SUBJECT_FOLDS if config.data.custom and not config.data.fold else 0
+    return usual if config.probe.folds is None else config.probe.folds
 
 
 def _labelled_share(dataset: Dataset) -> float:

@@ -7,22 +7,38 @@ import numpy as np
 from mocode_jax.config import Config
 from mocode_jax.data.dataset import Dataset
 from mocode_jax.evaluation.clip_probe import fit_linear
-from mocode_jax.evaluation.frame_probe import FrameProbe, Tuning, labelled
+from mocode_jax.evaluation.frame_probe import FrameProbe, labelled
 from mocode_jax.evaluation.predictions import FRAMES, TRAINED, Predictions
 from mocode_jax.evaluation.recording_probe import mean_features
-from mocode_jax.inference.classifier import Classifier, FrameClassifier, WholeClassifier
-from mocode_jax.inference.model import Features
+from mocode_jax.inference.classifier import Classifier, FrameClassifier, LabelledCodes, WholeClassifier
+from mocode_jax.inference.model import Features, Model
 from mocode_jax.io.table import UNLABELLED
+from mocode_jax.segmentation.state_regression import Tuning
 
 
-def refit(features: Features, dataset: Dataset, config: Config, scored: Sequence[Predictions]) -> Classifier | None:
-    """Of frames if any have labels, and else of whole recordings or clips. None if there is only one class."""
+def final_probe(
+    features: Features, dataset: Dataset, config: Config, scored: Sequence[Predictions] = ()
+) -> FrameProbe | None:
+    """Of all labelled frames, with the settings that were tuned for the `scored` ones. None if there are no such."""
+    if config.data.clips or not (recordings := labelled([*dataset.train, *dataset.held_out])):
+        return None
+    tuned = next((task.settings[TRAINED] for task in scored if task.task == FRAMES), None)
+    return FrameProbe(features, recordings, config.probe, Tuning(**tuned) if tuned else None)
+
+
+def frame_classifier(model: Model, features: Features, probe: FrameProbe, classes: Sequence[str]) -> Classifier | None:
+    """None if there is only one class."""
+    if len(names := tuple(classes[i] for i in probe.classes)) < 2:
+        return None
+    if not (coder := model.coder):
+        return FrameClassifier(names, probe.hmm)
+    codes = [coder.masked(recording, features.represent(recording)) for recording in probe.recordings]
+    return FrameClassifier(names, probe.hmm, LabelledCodes(codes, probe.labels, probe.design, probe.tuning))
+
+
+def whole_classifier(features: Features, dataset: Dataset, config: Config) -> Classifier | None:
+    """Of whole recordings or clips. None if there is only one class."""
     parts = [part for part in (dataset.train, dataset.held_out) if part]
-    if not config.data.clips and (recordings := labelled([recording for part in parts for recording in part])):
-        tuned = next((task.settings[TRAINED] for task in scored if task.task == FRAMES), None)
-        probe = FrameProbe(features, recordings, config.probe, Tuning(**tuned) if tuned else None)
-        names = tuple(dataset.classes[i] for i in probe.classes)
-        return FrameClassifier(names, probe.hmm) if len(names) > 1 else None
     labels = np.array([recording.label for part in parts for recording in part])
     if len(np.unique(labels[known := labels != UNLABELLED])) < 2:
         return None

@@ -1,24 +1,47 @@
 """The classifier that the last `probe` left in a work directory."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from scipy.special import softmax
 
 from mocode_jax.errors import MocodeError
 from mocode_jax.io.storage import read_arrays, read_derived, write_arrays
 from mocode_jax.segmentation.hmm import max_marginals
 from mocode_jax.segmentation.linear_hmm import LinearHmm
+from mocode_jax.segmentation.state_regression import Design, Tuning
 
 if TYPE_CHECKING:
     from mocode_jax.inference.model import Model
+
+
+class LabelledCodes(NamedTuple):
+    """What a classifier was fitted to, and how. A stream fits it again, with spans that look less far ahead."""
+
+    codes: list[Int[np.ndarray, "tokens *levels"]]
+    """Negative in a token that is missing."""
+    labels: list[Int[np.ndarray, " tokens"]]
+    design: Design
+    tuning: Tuning
+
+    def arrays(self) -> dict[str, Any]:
+        ends, joined = np.cumsum([len(x) for x in self.codes]), map(np.concatenate, self[:2])
+        codes, labels = (x.astype(np.min_scalar_type(-x.max() - 1)) for x in joined)
+        return {"codes": codes, "labels": labels, "ends": ends, "tuning": self.tuning, **self.design._asdict()}
+
+    @classmethod
+    def of(cls, arrays: dict[str, np.ndarray]) -> "LabelledCodes":
+        codes, labels = (np.split(arrays[name].astype(np.int32), arrays["ends"][:-1]) for name in ("codes", "labels"))
+        design = Design(arrays["edges"], *(arrays[name].item() for name in Design._fields[1:]))
+        return cls(codes, labels, design, Tuning(*arrays["tuning"].tolist()))
 
 
 class FrameClassifier(NamedTuple):
     classes: tuple[str, ...]
     hmm: LinearHmm
     """With two `substates` for each class."""
+    labelled: LabelledCodes | None = None
 
     def __call__(
         self, features: Float[np.ndarray, "time width"], valid: Bool[np.ndarray, " time"]
@@ -51,7 +74,10 @@ def write_classifier(model: "Model", classifier: Classifier | None) -> None:
     """None removes an earlier one, which is not of the labels that were last given."""
     if classifier is None:
         return model.workdir.classifier.unlink(missing_ok=True)
-    arrays = classifier.hmm._asdict() if isinstance(classifier, FrameClassifier) else classifier._asdict()
+    if isinstance(classifier, FrameClassifier):
+        arrays = classifier.hmm._asdict() | (classifier.labelled.arrays() if classifier.labelled else {})
+    else:
+        arrays = classifier._asdict()
     return write_arrays(model.workdir.classifier, **arrays | {"classes": classifier.classes, "weights": model.checksum})
 
 
@@ -64,4 +90,7 @@ def read_classifier(model: "Model") -> Classifier:
     if model.changed or stored.pop("weights") != model.checksum:
         raise MocodeError(f"The classifier in {model.workdir.path} is for other weights. {advice}")
     classes = tuple(stored.pop("classes").tolist())
-    return FrameClassifier(classes, LinearHmm(**stored)) if "edges" in stored else WholeClassifier(classes, **stored)
+    if "edges" not in stored:
+        return WholeClassifier(classes, **stored)
+    hmm = LinearHmm(*(stored[name] for name in LinearHmm._fields))
+    return FrameClassifier(classes, hmm, LabelledCodes.of(stored) if "codes" in stored else None)

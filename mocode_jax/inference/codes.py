@@ -18,7 +18,7 @@ from mocode_jax.errors import MocodeError
 from mocode_jax.inference.frames import FrameModel
 from mocode_jax.inference.groups import AnyGrouping, stored_grouping
 from mocode_jax.inference.model import Features
-from mocode_jax.inference.stream import MISSING, Stream, first_level
+from mocode_jax.inference.stream import MISSING, Output, Stream, first_level
 from mocode_jax.io.table import Table, seconds_from
 from mocode_jax.models.base import CodeMethod
 from mocode_jax.models.chunks import padded
@@ -40,9 +40,23 @@ class CodeModel(FrameModel):
         encoding = Encoding(self, self.prepare(x, **facts))
         return encoding if details else encoding.codes
 
-    def stream(self, rate: float | None = None, channels: Sequence[str] | None = None) -> Stream:
-        """A recording that is still arriving."""
-        return Stream(self, rate, channels)
+    def stream(
+        self,
+        rate: float | None = None,
+        channels: Sequence[str] | None = None,
+        *,
+        output: Output = "codes",
+        delay: float = 0.0,
+    ) -> Stream:
+        """A recording that is still arriving.
+
+        Args:
+            rate: Rows a second, if they come without times. By default the training data's.
+            channels: The names of an array's columns. By default `self.channels`.
+            output: "codes", "latents"; or after `probe`, "labels" or "probabilities".
+            delay: For the last two: the seconds for which a row may wait for its answer, which later rows improve.
+        """
+        return Stream(self, rate, channels, output, delay)
 
     def segment(self, x: Any, groups: int, seconds: float | None = None, **facts: Any) -> Int[np.ndarray, " time"]:
         """Each row's activity, from 0 to `groups - 1`. `seconds` is the time scale; by default `probe.seconds`."""
@@ -127,16 +141,20 @@ class CodeModel(FrameModel):
     @property
     def codebook(self) -> Float[np.ndarray, "codes width"]:
         """Of the first level, which is `encode`'s."""
-        return self._codebooks[0]
+        return self.codebooks[0]
 
     @property
-    def _codebooks(self) -> Float[np.ndarray, "levels codes width"]:
+    def codebooks(self) -> Float[np.ndarray, "levels codes width"]:
         vectors = np.asarray(self.method.code_vectors(self.variables))
         return vectors.reshape(-1, *vectors.shape[-2:])
 
     def vectors(self, representation: Int[np.ndarray, "tokens *levels"]) -> Float[np.ndarray, "tokens width"]:
-        levels = zip(self._codebooks, representation.reshape(len(representation), -1).T, strict=True)
+        levels = zip(self.codebooks, representation.reshape(len(representation), -1).T, strict=True)
         return reduce(np.add, (codebook[codes] for codebook, codes in levels))
+
+    def masked(self, recording: Recording, representation: np.ndarray) -> Int[np.ndarray, "tokens *levels"]:
+        """With −1 in missing tokens."""
+        return np.where(at_token_rate(recording, self.method.stride).valid, representation.T, MISSING).T
 
     def frame_codes(self, recording: Recording, representation: np.ndarray) -> Int[np.ndarray, " frames"]:
         return self.per_frame(recording, first_level(representation))

@@ -34,7 +34,7 @@ def save_model(model: "Model", place: str | os.PathLike[str]) -> None:
         source.report,
         source.outcome,
     )
-    derived += source.predictions_archive, source.classifier, source.snapshots
+    derived += source.predictions_archive, source.classifier, source.delayed, source.names, source.snapshots
     files = dict(files_under(source.path, () if as_stored else (source.checkpoints, *derived))) if same_run else {}
     with tempfile.TemporaryDirectory() as scratch:
         if not as_stored:

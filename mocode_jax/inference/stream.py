@@ -1,20 +1,24 @@
 """Encoding a recording as it arrives."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from mocode_jax.data.preprocessing.preprocessor import Preprocessor
 from mocode_jax.errors import MocodeError
-from mocode_jax.io.table import Table, seconds_from
+from mocode_jax.inference.delayed import online_classifier
+from mocode_jax.io.table import Table, listed, seconds_from
+from mocode_jax.segmentation.online import decode_codes
 
 if TYPE_CHECKING:
     from mocode_jax.inference.codes import CodeModel
 
+Output = Literal["codes", "latents", "labels", "probabilities"]
 MISSING = -1
 PIECES = (256, 16, 1)
 """Tokens go to the network in pieces of these sizes. All are compiled at the start, so no push waits for that."""
@@ -27,64 +31,126 @@ def first_level(codes: Int[np.ndarray, "time *levels"]) -> Int[np.ndarray, " tim
 class Stream:
     """Keeps each layer's recent keys and values. The codes are those of `model.encode` on all rows so far."""
 
-    def __init__(self, model: "CodeModel", rate: float | None, channels: Sequence[str] | None) -> None:
+    def __init__(
+        self, model: "CodeModel", rate: float | None, channels: Sequence[str] | None, output: Output, delay: float
+    ) -> None:
+        if output not in get_args(Output):
+            raise MocodeError(f"output={output!r} is not possible. Choose from {listed(get_args(Output))}.")
+        if delay and output in ("codes", "latents"):
+            raise MocodeError(f"The {output} never wait for later rows. A delay is for labels and probabilities.")
         preprocessing, method = model.stats.preprocessing, model.method
-        self._model, self._rate = model, rate
+        self._model, self._rate, self._output, self._ended = model, rate, output, False
         self._columns = self._matched(preprocessing.channels if channels is None else channels)
         self._width = len(preprocessing.channels if channels is None else channels)
+        self._network = method.latents_chunk if output == "latents" else method.encode_chunk
         self._preprocessor, self._cache = Preprocessor(preprocessing), jax.device_put(method.init_cache())
-        self._frames, self._tokens, self._last, self._last_valid = 0, 0, MISSING, False
+        self._decoder = _Decoder(model, delay) if output in ("labels", "probabilities") else None
+        self._delay = self._decoder.hmm.delay if self._decoder else 0
+        self._frames, self._tokens, self._last_valid = 0, 0, False
         self._waiting = np.zeros((0, len(model.stats.channels)), np.float32)
         """The frames of a patch that is not yet whole."""
+        self._pending, self._pending_valid = np.zeros(0, int), np.zeros(0, bool)
+        """The token of each row that has no answer yet, and whether the row is valid."""
         for size in PIECES:
+            valid = np.zeros(size, bool)
             empty = np.zeros((size, method.stride * len(model.stats.channels)), np.float32)
-            method.encode_chunk(model.variables, self._cache, empty, np.zeros(size, bool))
+            found = self._network(model.variables, self._cache, empty, valid)[0]
+            found = self._decoder.push(found, valid, valid) if self._decoder else found
+        self._last = first_level(np.asarray(found)) if output == "codes" else np.asarray(found)
+        """The answer that the latest token brought."""
 
-    def push(self, rows: Any, times: ArrayLike | None = None) -> Int[np.ndarray, " rows"]:
-        """A code for each of `[rows, channels]`, or for one row of `[channels]`. `times` are in seconds."""
+    @property
+    def delay(self) -> float:
+        """The longest that a row waits, in seconds: what was asked for, rounded down to whole tokens."""
+        return self._delay / self._model.token_rate
+
+    def push(self, rows: Any, times: ArrayLike | None = None) -> np.ndarray:
+        """Takes `[rows, channels]`, or one row of `[channels]`. `times` are in seconds.
+
+        Gives an answer for each row. With a delay, it gives those of the oldest rows that have waited long enough.
+        """
+        if self._ended:
+            raise MocodeError("This stream was flushed. Start another with `model.stream`.")
+        if not len(values := self._values(rows)):
+            return self._answers([])
+        clock = None if times is None else seconds_from(times, self._preprocessor.time)
+        if clock is not None and len(clock) != len(values):
+            raise MocodeError(f"Expected a time in seconds for each of the {len(values)} rows.")
+        frames, valid, of_row = self._preprocessor.push(values, clock, self._rate)
+        found, valid = self._encode(frames, valid), np.concatenate([[self._last_valid], valid])
+        self._pending = np.concatenate([self._pending, of_row // self._model.method.stride])
+        self._pending_valid = np.concatenate([self._pending_valid, valid[of_row - self._frames + 1]])
+        self._frames, self._last_valid = self._frames + len(frames), valid[-1]
+        return self._answers(found)
+
+    def flush(self) -> np.ndarray:
+        """Ends the recording, and gives the answers of the rows that still wait."""
+        self._ended = True
+        return self._answers(self._decoder.drain(self._delay) if self._decoder else [])
+
+    def _values(self, rows: Any) -> Float[np.ndarray, "rows channels"]:
         columns, width = self._columns, self._width
         if hasattr(rows, "keys"):  # a data frame, one of its rows, or a dictionary
             names, used = list(rows.keys()), self._model.stats.preprocessing.used
             found = self._matched(names)
             rows = np.column_stack([rows[names[found[i if i in used else used[0]]]] for i in range(len(found))])
             columns, width = np.arange(len(found)), len(found)
-        values, shape = np.asarray(rows, np.float32), np.shape(rows)
-        if not values.size:
-            return np.zeros(0, np.int32)
-        if not shape or (values.size != width and values[0].size != width):
-            raise MocodeError(f"Expected [rows, {width}] or [{width}], got {list(shape)}.")
-        values = values.reshape(-1, width)
-        clock = None if times is None else seconds_from(times, self._preprocessor.time)
-        if clock is not None and len(clock) != len(values):
-            raise MocodeError(f"Expected a time in seconds for each of the {len(values)} rows.")
-
-        frames, valid, of_row = self._preprocessor.push(values[:, columns], clock, self._rate)
-        codes = np.concatenate([[self._last], *self._encode(frames, valid)], dtype=np.int32)
-        valid = np.concatenate([[self._last_valid], valid])
-        found = np.where(
-            valid[of_row - self._frames + 1], codes[of_row // self._model.method.stride - self._tokens + 1], MISSING
-        )
-        self._frames, self._tokens = self._frames + len(frames), self._tokens + len(codes) - 1
-        self._last, self._last_valid = codes[-1], valid[-1]
-        return found
+        values = np.asarray(rows, np.float32)
+        if values.size and (not values.shape or (values.size != width and values[0].size != width)):
+            raise MocodeError(f"Expected [rows, {width}] or [{width}], got {list(values.shape)}.")
+        return values.reshape(-1, width)[:, columns]
 
     def _encode(
         self, frames: Float[np.ndarray, "frames channels"], valid: Bool[np.ndarray, " frames"]
     ) -> list[np.ndarray]:
-        """The codes of the tokens that these frames complete."""
+        """The answers that the tokens bring which these frames complete."""
         model, stride, inputs = self._model, self._model.method.stride, self._model.stats.inputs(frames)
         inputs = np.concatenate([self._waiting if self._frames else inputs[:1].repeat(stride - 1, axis=0), inputs])
-        valid, done, pieces = valid[-self._frames % stride :: stride], 0, []
+        valid, pieces = valid[-self._frames % stride :: stride], []
         self._waiting = inputs[len(valid) * stride :]
         patches = inputs[: len(valid) * stride].reshape(len(valid), stride * inputs.shape[1])
-        for size in PIECES:
-            while done + size <= len(valid):
-                piece, done = slice(done, done + size), done + size
-                own, self._cache = model.method.encode_chunk(model.variables, self._cache, patches[piece], valid[piece])
-                pieces.append(own)
-        return [first_level(np.asarray(piece)) for piece in pieces]
+        for piece in _pieces(len(valid)):
+            found, self._cache = self._network(model.variables, self._cache, patches[piece], own := valid[piece])
+            pieces.append(self._decoder.push(found, own, np.ones_like(own)) if self._decoder else found)
+        return [first_level(np.asarray(x)) if self._output == "codes" else np.asarray(x) for x in pieces]
+
+    def _answers(self, new: list[np.ndarray]) -> np.ndarray:
+        known, first = np.concatenate([self._last, *new]), self._tokens - self._delay - 1
+        self._last, self._tokens = known[-1:], self._tokens + len(known) - 1
+        due = self._pending.searchsorted(self._tokens - self._delay)
+        found, valid = known[self._pending[:due] - first], self._pending_valid[:due]
+        self._pending, self._pending_valid = self._pending[due:], self._pending_valid[due:]
+        if self._decoder and self._output == "labels":
+            return self._decoder.labels[np.where(valid, found.argmax(1), -1)]
+        found[~valid] = MISSING if self._output == "codes" else np.nan
+        return found
 
     def _matched(self, names: Sequence[Any]) -> Int[np.ndarray, " channels"]:
         preprocessing, named = self._model.stats.preprocessing, isinstance(next(iter(names)), str)
         like = Table("the stream", np.zeros((1, len(names))), tuple(names) if named else None, rate=self._rate)
         return np.array(like.columns(preprocessing.channels, preprocessing.used))
+
+
+class _Decoder:
+    """From a stream's codes to the probabilities of classes."""
+
+    def __init__(self, model: "CodeModel", delay: float) -> None:
+        classes, self.hmm = online_classifier(model, delay)
+        self.labels, self._state = np.array([*classes, ""], object), self.hmm.init()
+        self._codebooks, self._shape = jnp.asarray(model.codebooks), tuple[int, ...]()
+
+    def push(self, codes: Any, valid: Bool[np.ndarray, " tokens"], exists: Bool[np.ndarray, " tokens"]) -> Array:
+        self._state, found = decode_codes(self.hmm, self._codebooks, self._state, codes, valid, exists)
+        self._shape = codes.shape[1:]
+        return found
+
+    def drain(self, tokens: int) -> list[np.ndarray]:
+        codes, never = jnp.zeros((1, *self._shape), jnp.int32), np.zeros(1, bool)
+        return [np.asarray(self.push(codes, never, never)) for _ in range(tokens)]
+
+
+def _pieces(tokens: int) -> Iterator[slice]:
+    done = 0
+    for size in PIECES:
+        while done + size <= tokens:
+            yield slice(done, done := done + size)

@@ -64,7 +64,7 @@ def are_sensors(names: Sequence[str]) -> list[bool]:
 
 def at_placeholder(points: Float[np.ndarray, "*shape axes"]) -> Bool[np.ndarray, "*shape"]:
     """Trackers write one value on every axis of a point that they have lost: 0, −1, −9999 or a huge one."""
-    first = points[..., 0]
-    if (alike := (points == points[..., :1]).all(-1)).any():
-        return alike & ((first == 0) | (first == -1) | np.isin(np.abs(first), NINES) | (np.abs(first) >= 1e6))
-    return alike
+    xp, first, alike = points.__array_namespace__(), points[..., 0], (points == points[..., :1]).all(-1)
+    if xp is np and not alike.any():
+        return alike
+    return alike & ((first == 0) | (first == -1) | xp.isin(abs(first), xp.asarray(NINES)) | (abs(first) >= 1e6))

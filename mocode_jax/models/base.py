@@ -196,6 +196,10 @@ class CodeMethod(FrameMethod):
         """For streaming: the codes of the next frames, and the state after them."""
         raise self._lacks("encode_chunk")
 
+    def latents_chunk(self, variables: Variables, cache: Any, inputs: Any, valid: Any) -> tuple[Array, Any]:
+        """The same for `latents`."""
+        raise self._lacks("latents_chunk")
+
 
 class ModelConfig(Section, frozen=True, kw_only=True):
     """The `[model]` table. A subclass's fields are its keys."""

@@ -80,7 +80,7 @@ class CausalAutoencoder(FrameMethod):
     def latents(
         self, variables: Variables, inputs: Float[np.ndarray, "time channels"], valid: Bool[np.ndarray, " time"]
     ) -> Float[np.ndarray, "time width"]:
-        chunks = causal_chunks(partial(self._latents_chunk, variables), self.init_cache(), inputs, valid)
+        chunks = causal_chunks(partial(self.latents_chunk, variables), self.init_cache(), inputs, valid)
         return joined(chunks, len(inputs))
 
     def decode(self, variables: Variables, codes: np.ndarray) -> Float[np.ndarray, "time outputs"]:
@@ -119,12 +119,12 @@ class CausalAutoencoder(FrameMethod):
         inputs: Float[Array, "time channels"],
         valid: Bool[Array, " time"],
     ) -> tuple[Array, list[Any]]:
-        latents, kv_cache = self._latents_chunk(variables, kv_cache, inputs, valid)
+        latents, kv_cache = self.latents_chunk(variables, kv_cache, inputs, valid)
         return self.represent(variables, latents), kv_cache
 
     @partial(jax.jit, static_argnums=0)
     @full_precision
-    def _latents_chunk(
+    def latents_chunk(
         self,
         variables: Variables,
         kv_cache: list[Any],

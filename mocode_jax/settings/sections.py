@@ -52,3 +52,4 @@ class ProbeConfig(Section, frozen=True):
     grouping: Annotated[Literal["kmeans", "hmm"], Role.RESUME | Role.PROBE] = "kmeans"
     groups: Annotated[int, Meta(ge=0, le=MAX_GROUPS), Role.RESUME | Role.PROBE] = 0
     seconds: Annotated[float, Meta(gt=0, le=3600), Role.RESUME | Role.PROBE] = 1.0
+    folds: Annotated[int, Meta(ge=0, le=10_000), Role.RESUME | Role.PROBE] | None = None

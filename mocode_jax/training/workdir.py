@@ -34,6 +34,8 @@ class Workdir:
         self.predictions = self.path / "predictions"
         self.predictions_archive = self.path / "predictions.npz"
         self.classifier = self.path / "classifier.npz"
+        self.delayed = self.path / "delayed"
+        self.names = self.path / "names.csv"
         self.figures = self.path / "figures"
         self.report = self.path / "report.html"
         self.folds = self.path / "folds"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import accumulate, pairwise
 
 import msgspec
 import numpy as np
@@ -33,20 +34,18 @@ class Individual(msgspec.Struct, frozen=True):
         most = np.ma.masked_invalid(body.align(points)[0]).std(0).max()
         return cls(name, body, proportions, float(np.clip(most / 3, body.resolution, 5 * body.resolution)))
 
-    def forward(self, rows: Rows, median: RunningMedian) -> Rows:
+    def forward(self, rows: Rows, median: Callable[[np.ndarray], np.ndarray]) -> Rows:
         """`Body.forward` at the usual size, but with the place in the recording's units; and then the size."""
-        points = rows.reshape(len(rows), -1, self.body.axes)
-        size = median.push(self.proportions.sizes(points))[:, None]
-        result = self.body.forward(self.proportions.without_strays(points / size[..., None]).reshape(rows.shape))
-        result[:, rows.shape[1] : -2] *= size
-        return np.hstack([result, size])
+        points, width = rows.reshape(len(rows), -1, self.body.axes), rows.shape[1]
+        size = median(self.proportions.sizes(points))[:, None]
+        x = self.body.forward(self.proportions.without_strays(points / size[..., None]).reshape(rows.shape))
+        return rows.__array_namespace__().concat([x[:, :width], x[:, width:-2] * size, x[:, -2:], size], axis=1)
 
     def finish(self, frames: Rows, rate: float) -> Rows:
-        features = self.body.finish(frames[:, :-1], rate)
-        velocity = features[:, len(self.body.columns) : -1]
-        velocity /= frames[1:, -1:]
-        velocity[np.linalg.norm(velocity, axis=1) > LEAP * self.proportions.span * rate] = np.nan
-        return features
+        xp, x, width = frames.__array_namespace__(), self.body.finish(frames[:, :-1], rate), len(self.body.columns)
+        velocity = x[:, width:-1] / frames[1:, -1:]
+        velocity = xp.where(_length(velocity) > LEAP * self.proportions.span * rate, np.nan, velocity)
+        return xp.concat([x[:, :width], velocity, x[:, -1:]], axis=1)
 
     def place(self, frames: Rows) -> Float[np.ndarray, "frames axes"]:
         return frames[:, len(self.body.columns) : -3]
@@ -55,8 +54,8 @@ class Individual(msgspec.Struct, frozen=True):
         """Where `target` is in the body's frame, squeezed into the unit ball; and its nearness, from 0 to 1."""
         offset = self.body.seen_from(target[:, None], self.place(frames), _heading(frames))[:, 0]
         offset /= frames[:, -1:] * self.proportions.span
-        nearness = 1 / (1 + np.linalg.norm(offset, axis=1, keepdims=True))
-        return np.hstack([offset * nearness, nearness])
+        nearness = 1 / (1 + _length(offset))
+        return frames.__array_namespace__().concat([offset * nearness, nearness], axis=1)
 
 
 class Bodies(Part, frozen=True, tag="bodies"):
@@ -106,11 +105,12 @@ class Bodies(Part, frozen=True, tag="bodies"):
         return each
 
     def start(self) -> Callable[[Rows], Rows]:
-        return partial(self._forward, medians=[RunningMedian() for _ in self.individuals])
+        return partial(self.forward_by, medians=[RunningMedian().push for _ in self.individuals])
 
     def finish(self, frames: Rows, rate: float) -> Rows:
         *own, objects = self._split(frames, self.axes + 3)
-        return np.hstack([x for i in range(len(own)) for x in self._features(i, own, objects[1:], rate)])
+        features = [x for i in range(len(own)) for x in self._features(i, own, objects[1:], rate)]
+        return frames.__array_namespace__().concat(features, axis=1)
 
     def backward(self, features: Rows) -> Rows:
         """Each body in its own frame. Objects are NaN."""
@@ -125,26 +125,35 @@ class Bodies(Part, frozen=True, tag="bodies"):
 
     def _split(self, rows: Rows, more: int) -> list[Rows]:
         """Each individual's columns with `more` that follow them, and then the rest."""
-        return np.hsplit(rows, np.cumsum([len(one.body.columns) + more for one in self.individuals]))
+        ends = [0, *accumulate(len(one.body.columns) + more for one in self.individuals), rows.shape[1]]
+        return [rows[:, start:stop] for start, stop in pairwise(ends)]
 
-    def _forward(self, rows: Rows, medians: Sequence[RunningMedian]) -> Rows:
+    def forward_by(self, rows: Rows, medians: Sequence[Callable[[np.ndarray], np.ndarray]]) -> Rows:
+        """`medians` give the running median of each individual's sizes."""
         *own, objects = self._split(rows, 0)
-        return np.hstack([*map(Individual.forward, self.individuals, own, medians), objects])
+        return rows.__array_namespace__().concat(
+            [*map(Individual.forward, self.individuals, own, medians), objects], axis=1
+        )
 
     def _features(self, index: int, frames: Sequence[Rows], objects: Rows, rate: float) -> Iterator[Rows]:
-        one, own = self.individuals[index], frames[index][1:]
+        xp, one, own = objects.__array_namespace__(), self.individuals[index], frames[index][1:]
         yield one.finish(frames[index], rate)
         others = []
         for other, theirs in zip(self.individuals, frames, strict=True):
             if other is not one:
-                turn = _heading(theirs[1:]) * _heading(own).conj()
-                others.append(np.column_stack([one.egocentric(own, other.place(theirs[1:])), turn.real, turn.imag]))
-        if others:
-            seen = np.stack(others)
-            yield from np.take_along_axis(seen, np.argsort(-seen[..., -3:-2], axis=0)[:NEIGHBOURS], axis=0)
+                turn, place = (_heading(theirs[1:]) - _heading(own))[:, None], other.place(theirs[1:])
+                others.append(xp.concat([one.egocentric(own, place), xp.cos(turn), xp.sin(turn)], axis=1))
+        if len(others) > 1:
+            seen = xp.stack(others)
+            others = list(xp.take_along_axis(seen, xp.argsort(-seen[..., -3:-2], axis=0)[:NEIGHBOURS], axis=0))
+        yield from others
         for start in range(0, objects.shape[1], self.axes):
             yield one.egocentric(own, objects[:, start : start + self.axes])
 
 
-def _heading(frames: Rows) -> np.ndarray:
-    return np.exp(1j * np.arctan2(frames[:, -2], frames[:, -3]))
+def _heading(frames: Rows) -> Float[np.ndarray, " frames"]:
+    return frames.__array_namespace__().atan2(frames[:, -2], frames[:, -3])
+
+
+def _length(vectors: Float[np.ndarray, "frames axes"]) -> Float[np.ndarray, "frames 1"]:
+    return (vectors * vectors).sum(1, keepdims=True) ** 0.5

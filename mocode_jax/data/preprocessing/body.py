@@ -1,9 +1,10 @@
 """Points of a body, made independent of where it stands and which way it faces."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
-from jaxtyping import Complex, Float
+from jaxtyping import Float
 from msgspec.structs import replace
 
 from mocode_jax.data.preprocessing.parts import Part, Rows
@@ -37,10 +38,10 @@ class Body(Part, frozen=True, tag="body"):
             weights, usual = 1e-9 + floor / (spread + floor), aligned.mean(0).filled(0)
             usual -= np.average(usual, axis=0, weights=weights)[None]
             body = replace(body, usual=_tuples(usual), weights=tuple(weights.tolist()))
-        flat = body._flat(usual)
+        flat = usual[:, body.ground[0]] + 1j * usual[:, body.ground[1]]
         along = np.exp(0.5j * np.angle(np.sum(weights * flat**2)))  # the long axis becomes the first
         along *= np.copysign(1, np.sum((flat / along).real ** 3))
-        return replace(body, usual=_tuples(body._turned(usual, 1 / along)))
+        return replace(body, usual=_tuples(body.turned(usual, -np.angle(along))))
 
     @property
     def axes(self) -> int:
@@ -53,32 +54,36 @@ class Body(Part, frozen=True, tag="body"):
     def names(self, channels: Sequence[str]) -> list[str]:
         return [*super().names(channels), *(f"body_velocity_{axis}" for axis in "xyz"[: self.axes]), "body_turning"]
 
-    def align(self, points: Points) -> tuple[Points, Float[np.ndarray, "rows axes"], Complex[np.ndarray, " rows"]]:
-        """The points in the body's frame, its place, and its heading as a unit number. NaN without two points."""
-        usual, seen = np.array(self.usual), np.isfinite(points).all(2)
-        weights = seen * np.array(self.weights)
-        weights = weights / np.where(seen.sum(1) >= 2, weights.sum(1), np.nan)[:, None]
-        known = np.where(seen[..., None], points, 0)
-        centre, usual_centre = np.einsum("rp,rpa->ra", weights, known), weights @ usual
-        overlap = np.sum(weights * self._flat(known - centre[:, None]) * self._flat(usual).conj(), axis=1)
-        heading = np.exp(1j * np.angle(overlap))
-        place = centre - self._turned(usual_centre, heading)
-        return self.seen_from(np.where(seen[..., None], points, np.nan), place, heading), place, heading
+    def align(self, points: Points) -> tuple[Points, Float[np.ndarray, "rows axes"], Float[np.ndarray, " rows"]]:
+        """The points in the body's frame, its place, and its heading in radians. NaN without two points."""
+        xp, (usual, weights, turned) = points.__array_namespace__(), _template(self)
+        seen = xp.isfinite(points).all(2)
+        weights = seen * weights
+        weights = weights / xp.where(seen.sum(1) >= 2, weights.sum(1), np.nan)[:, None]
+        known = xp.where(seen[..., None], points, 0)
+        centre = xp.einsum("rp,rpa->ra", weights, known)
+        overlap = (weights[..., None] * (known - centre[:, None])).reshape(len(points), -1) @ turned
+        heading = xp.atan2(overlap[:, 1], overlap[:, 0])
+        place = centre - self.turned(weights @ usual, heading)
+        return self.seen_from(xp.where(seen[..., None], points, np.nan), place, heading), place, heading
 
     def seen_from(
-        self, points: Points, place: Float[np.ndarray, "#rows axes"], heading: Complex[np.ndarray, " #rows"]
+        self, points: Points, place: Float[np.ndarray, "#rows axes"], heading: Float[np.ndarray, " #rows"]
     ) -> Points:
-        return self._turned(points - place[:, None], heading.conj()[:, None])
+        return self.turned(points - place[:, None], -heading[:, None])
 
     def forward(self, rows: Rows) -> Rows:
-        aligned, place, heading = self.align(rows.reshape(len(rows), -1, self.axes))
-        return np.column_stack([aligned.reshape(rows.shape), place, heading.real, heading.imag])
+        xp, (aligned, place, heading) = rows.__array_namespace__(), self.align(rows.reshape(len(rows), -1, self.axes))
+        return xp.concat(
+            [aligned.reshape(rows.shape), place, xp.cos(heading[:, None]), xp.sin(heading[:, None])], axis=1
+        )
 
     def finish(self, frames: Rows, rate: float) -> Rows:
-        place, heading = frames[:, len(self.columns) : -2], np.arctan2(frames[:, -1], frames[:, -2])
-        velocity = self._turned(np.diff(place, axis=0), np.exp(-1j * heading[1:]))
-        turning = (np.diff(heading) + np.pi) % (2 * np.pi) - np.pi
-        return np.column_stack([frames[1:, : len(self.columns)], velocity * rate, turning * rate])
+        xp, place = frames.__array_namespace__(), frames[:, len(self.columns) : -2]
+        heading = xp.atan2(frames[:, -1], frames[:, -2])
+        velocity = self.turned(place[1:] - place[:-1], -heading[1:])
+        turning = (heading[1:, None] - heading[:-1, None] + np.pi) % (2 * np.pi) - np.pi
+        return xp.concat([frames[1:, : len(self.columns)], velocity * rate, turning * rate], axis=1)
 
     def backward(self, features: Rows) -> Rows:
         return features[:, : len(self.columns)]
@@ -88,15 +93,26 @@ class Body(Part, frozen=True, tag="body"):
         """The two horizontal axes, in the order that turning goes."""
         return (0, 1) if self.up is None else ((self.up + 1) % 3, (self.up + 2) % 3)
 
-    def _flat(self, points: Float[np.ndarray, "*shape axes"]) -> Complex[np.ndarray, "*shape"]:
-        return points[..., self.ground[0]] + 1j * points[..., self.ground[1]]
-
-    def _turned(
-        self, points: Float[np.ndarray, "*shape axes"], by: Complex[np.ndarray, "*#shape"]
+    def turned(
+        self, points: Float[np.ndarray, "*shape axes"], angle: Float[np.ndarray, "*#shape"]
     ) -> Float[np.ndarray, "*shape axes"]:
-        flat, turned = self._flat(points) * by, points.astype(float)
-        turned[..., self.ground[0]], turned[..., self.ground[1]] = flat.real, flat.imag
-        return turned
+        """About the vertical."""
+        xp, (first, second) = points.__array_namespace__(), self.ground
+        cos, sin, axes = (
+            xp.cos(angle)[..., None],
+            xp.sin(angle)[..., None],
+            [points[..., i : i + 1] for i in range(self.axes)],
+        )
+        axes[first], axes[second] = cos * axes[first] - sin * axes[second], sin * axes[first] + cos * axes[second]
+        return xp.concat(axes, axis=-1)
+
+
+@lru_cache(64)
+def _template(body: Body) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The usual pose and the weights as arrays; and that pose on the ground, as it is and after a quarter turn."""
+    usual = np.array(body.usual)
+    flat = usual * np.isin(range(body.axes), body.ground)
+    return usual, np.array([body.weights]), np.stack([flat.ravel(), body.turned(flat, np.array(np.pi / 2)).ravel()], 1)
 
 
 def vertical_axis(points: Float[np.ndarray, "rows points 3"], custom: int | None) -> int:

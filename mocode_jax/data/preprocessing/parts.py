@@ -1,4 +1,8 @@
-"""Kinds of channel. Each turns its columns into features that are safe to average, and back."""
+"""Kinds of channel. Each turns its columns into features that are safe to average, and back.
+
+What leads from rows to features takes its functions from the array's namespace. It thus runs on NumPy arrays for
+files and streams, and JAX can trace it for export.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -57,8 +61,8 @@ class Angle(Part, frozen=True, tag="angle"):
         return [f"{channels[self.columns[0]]}_{function}" for function in ("cos", "sin")]
 
     def forward(self, rows: Rows) -> Rows:
-        radians = rows * (2 * np.pi / self.period)
-        return np.hstack([np.cos(radians), np.sin(radians)])
+        xp, radians = rows.__array_namespace__(), rows * (2 * np.pi / self.period)
+        return xp.concat([xp.cos(radians), xp.sin(radians)], axis=1)
 
     def backward(self, features: Rows) -> Rows:
         angle = np.arctan2(features[:, 1:], features[:, :1]) * (self.period / (2 * np.pi))

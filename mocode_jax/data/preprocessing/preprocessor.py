@@ -1,6 +1,8 @@
 """The one causal preprocessor, which serves training, encoding and streaming."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import msgspec
@@ -29,7 +31,7 @@ class Frames(NamedTuple):
     """Each row's frame, counted from the start of the recording."""
 
 
-class Preprocessing(msgspec.Struct, frozen=True):
+class Preprocessing(msgspec.Struct, frozen=True, dict=True):
     """What was decided from the training recordings. It is stored with the model."""
 
     channels: tuple[str, ...]
@@ -66,9 +68,21 @@ class Preprocessing(msgspec.Struct, frozen=True):
     def used(self) -> list[int]:
         return [column for part in self.parts for column in part.columns]
 
+    @cached_property
+    def _range(self) -> Float[np.ndarray, "2 1 columns"]:
+        return np.array([self.limits.get(i, (-np.inf, np.inf)) for i in range(len(self.channels))]).T[:, None]
+
+    @cached_property
+    def _points(
+        self,
+    ) -> tuple[Int[np.ndarray, "points axes"], Int[np.ndarray, " columns"], Bool[np.ndarray, "1 columns"]]:
+        """`placeholders`; and for each column, which of those points it belongs to, and whether to any."""
+        owners = np.full(len(self.channels), -1)
+        owners[np.array(self.placeholders)] = np.arange(len(self.placeholders))[:, None]
+        return np.array(self.placeholders), owners.clip(0), owners[None] >= 0
+
     def glitches(self, rows: Rows) -> Bool[np.ndarray, "rows columns"]:
-        low, high = np.array([self.limits.get(i, (-np.inf, np.inf)) for i in range(len(self.channels))]).T
-        return (rows < low) | (rows > high)
+        return (rows < self._range[0]) | (rows > self._range[1])
 
     def glitched(self, table: Table) -> list[str]:
         """The channels that have any."""
@@ -78,11 +92,18 @@ class Preprocessing(msgspec.Struct, frozen=True):
 
     def screened(self, rows: Rows) -> Rows:
         """With glitches and lost points as NaN, in float64."""
-        rows = np.where(np.isfinite(rows) & ~self.glitches(rows), rows, np.nan).astype(float)
-        if self.placeholders:
-            points = rows[:, self.placeholders]
-            rows[:, self.placeholders] = np.where(at_placeholder(points)[..., None], np.nan, points)
-        return rows
+        xp = rows.__array_namespace__()
+        rows = xp.where(xp.isfinite(rows) & ~self.glitches(rows), rows, np.nan).astype(float)
+        if not self.placeholders:
+            return rows
+        columns, owners, owned = self._points
+        return xp.where(at_placeholder(rows[:, columns])[:, owners] & owned, np.nan, rows)
+
+    def finish(self, frames: Rows, widths: Sequence[int]) -> Rows:
+        """`Part.finish` of each part, whose `forward` gave `widths` of the columns."""
+        pieces = (frames[:, start:stop] for start, stop in pairwise([0, *accumulate(widths)]))
+        features = [part.finish(x, self.rate) for part, x in zip(self.parts, pieces, strict=True)]
+        return frames.__array_namespace__().concat(features, axis=1)
 
     def __call__(self, table: Table) -> Recording:
         """A whole table as a recording, without its labels."""
@@ -136,9 +157,7 @@ class Preprocessor:
 
         frames = np.vstack([np.full_like(frames[:1], np.nan) if self._previous is None else self._previous, frames])
         self._previous = frames[-1:]
-        pieces = np.split(frames, np.cumsum([piece.shape[1] for piece in pieces[:-1]], dtype=int), axis=1)
-        features = np.hstack([part.finish(x, settings.rate) for part, x in zip(settings.parts, pieces, strict=True)])
-        return Frames(*self._bridge(features), of_row)
+        return Frames(*self._bridge(settings.finish(frames, [piece.shape[1] for piece in pieces])), of_row)
 
     def _bridge(self, features: Rows) -> tuple[Rows, Bool[np.ndarray, " frames"]]:
         """A missing value keeps the last one. A frame is valid until nothing has been seen for a while."""

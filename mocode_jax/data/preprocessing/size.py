@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import lru_cache
 
 import msgspec
 import numpy as np
@@ -40,15 +41,15 @@ class Proportions(msgspec.Struct, frozen=True):
 
     def ratios(self, points: Points) -> Float[np.ndarray, "rows pairs"]:
         """The logarithm of each distance over its usual length; NaN where a point is missing."""
-        first, second = np.array(self.pairs).T
-        squares = np.square(points[:, first] - points[:, second], dtype=float).sum(2)
-        return np.log(np.where(squares > 0, squares, np.nan) / np.square(self.lengths)) / 2
+        xp, (first, second, lengths, _) = points.__array_namespace__(), _arrays(self)
+        squares = xp.square((points[:, first] - points[:, second]).astype(float)).sum(2)
+        return xp.log(xp.where(squares > 0, squares, np.nan) / lengths[None] ** 2) / 2
 
     def sizes(self, points: Points) -> Float[np.ndarray, " rows"]:
         """Each row's size, where the usual one is 1; NaN without a pair of points."""
-        ratios = self.ratios(points)
-        total = np.isfinite(ratios) @ np.array(self.weights)
-        return np.exp(np.nan_to_num(ratios) @ np.array(self.weights) / np.where(total > 0, total, np.nan))
+        xp, ratios, weights = points.__array_namespace__(), self.ratios(points), _arrays(self)[3]
+        total = (known := xp.isfinite(ratios)) @ weights
+        return xp.exp(xp.where(known, ratios, 0) @ weights / xp.where(total > 0, total, np.nan))
 
     def size(self, points: Points) -> float:
         """The median of those."""
@@ -57,40 +58,62 @@ class Proportions(msgspec.Struct, frozen=True):
 
     def without_strays(self, points: Points) -> Points:
         """Points further from the others than the body could reach, or all in one spot, are NaN. Its size must be 1."""
-        if len(rows := np.flatnonzero(_spread(points) > 1.5 * self.span)):
+        if not isinstance(points, np.ndarray):
+            return self._without_strays(points)
+        spread = _spread(points)
+        if len(rows := np.flatnonzero((spread > 1.5 * self.span) | (spread == 0))):  # medians are slow
             points = points.copy()
-            apart = np.linalg.norm(points[rows] - np.nanmedian(points[rows], axis=1, keepdims=True), axis=2)
-            points[rows] = np.where(apart[..., None] > 1.5 * self.span, np.nan, points[rows])
-        collapsed = _spread(points) == 0
-        return np.where(collapsed[:, None, None], np.nan, points) if collapsed.any() else points
+            points[rows] = self._without_strays(points[rows])
+        return points
+
+    def _without_strays(self, points: Points) -> Points:
+        xp, reach = points.__array_namespace__(), 1.5 * self.span
+        apart = xp.linalg.norm(points - median(points.swapaxes(0, 1))[:, None], axis=2)
+        points = xp.where(((_spread(points)[:, None] > reach) & (apart > reach))[..., None], np.nan, points)
+        return xp.where(_spread(points)[:, None, None] == 0, np.nan, points)
+
+
+@lru_cache(64)
+def _arrays(own: Proportions) -> tuple[np.ndarray, ...]:
+    return *np.array(own.pairs).T, np.array(own.lengths), np.array(own.weights)
+
+
+def median(x: Float[np.ndarray, "rows *shape"]) -> Float[np.ndarray, "*shape"]:
+    """Of the values that are not NaN, down the rows."""
+    xp = x.__array_namespace__()
+    count = (~xp.isnan(x)).sum(0, keepdims=True)
+    return xp.take_along_axis(xp.sort(x, axis=0), xp.concat([xp.maximum(count - 1, 0), count]) // 2, axis=0).mean(0)
 
 
 class RunningMedian:
     """The median of the values so far, from an evenly spaced sample of them. It ignores how they are cut up."""
 
     def __init__(self) -> None:
-        self._count, self._median = 0, np.nan
-        self._numbers, self._values = np.zeros(0, int), np.zeros(0)
+        self._count, self._median, self._sample = 0, np.nan, np.zeros(0)
 
     def push(self, values: Float[np.ndarray, " rows"]) -> Float[np.ndarray, " rows"]:
         """A NaN is passed over, and gets the median before it."""
-        known = np.isfinite(values)
-        counts = self._count + np.cumsum(known)
-        numbers, values = np.r_[self._numbers, counts[known] - 1], np.r_[self._values, values[known]]
-        due = UPDATES[(self._count < UPDATES) & (counts[-1] >= UPDATES)]
-        medians = np.array([self._median, *(np.median(values[_sampled(numbers, count)]) for count in due.tolist())])
+        known, spacing = np.isfinite(values), _spacing(self._count)
+        counts = self._count + known.cumsum()
+        sample = np.concatenate([self._sample, values[known][-self._count % spacing :: spacing]])
+        due = UPDATES[slice(*UPDATES.searchsorted([self._count + 1, counts[-1] + 1]))]
+        found = (np.median(sample[: -(-count // spacing) : _spacing(count) // spacing]) for count in due.tolist())
+        medians = np.array([self._median, *found])
         self._count, self._median = int(counts[-1]), medians[-1]
-        kept = _sampled(numbers, self._count)
-        self._numbers, self._values = numbers[kept], values[kept]
-        return medians[np.searchsorted(due, counts, side="right")]
+        self._sample = sample[:: _spacing(self._count) // spacing]
+        return medians[due.searchsorted(counts, side="right")]
+
+
+def _spacing(count: int) -> int:
+    return 2 ** (count // KEPT).bit_length()
 
 
 def _spread(points: Points) -> Float[np.ndarray, " rows"]:
-    return np.linalg.norm(np.fmax.reduce(points, axis=1) - np.fmin.reduce(points, axis=1), axis=1)
-
-
-def _sampled(numbers: np.ndarray, count: int) -> np.ndarray:
-    return (numbers < count) & (numbers % 2 ** (count // KEPT).bit_length() == 0)
+    """The diagonal of the box around the points; −1 without any."""
+    xp = points.__array_namespace__()
+    lost = xp.isnan(points)
+    sides = xp.where(lost, -np.inf, points).max(1) - xp.where(lost, np.inf, points).min(1)
+    return xp.where(sides.min(1) >= 0, xp.sqrt(xp.square(sides).sum(1)), -1)
 
 
 def at_one_zoom(samples: Sequence[Points]) -> Points:

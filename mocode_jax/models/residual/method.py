@@ -197,7 +197,7 @@ class ResidualCodes(CausalAutoencoder, CodeMethod):
 
     @partial(jax.jit, static_argnums=0)
     @full_precision
-    def _latents_chunk(
+    def latents_chunk(
         self, variables: Variables, kv_cache: list[Any], inputs: Float[Array, "time patch"], valid: Bool[Array, " time"]
     ) -> tuple[Float[Array, "time width"], list[Any]]:
         """Missing frames need no mask: preprocessing has filled them with the last values seen."""

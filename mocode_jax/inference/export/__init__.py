@@ -1,0 +1,1 @@
+"""The streaming model, preprocessing included, as one ONNX graph."""
