@@ -9,8 +9,12 @@ from etils import epy as _epy
 
 with _epy.lazy_api_imports(globals()):
     from mocode_jax import nn, ops, settings
-    from mocode_jax.api.encoding import encode, predict, segment
+    from mocode_jax.api.comparing import compare
+    from mocode_jax.api.encoding import encode, predict
+    from mocode_jax.api.estimator import MotionEstimator
+    from mocode_jax.api.exporting import export
     from mocode_jax.api.fitting import fit
+    from mocode_jax.api.segmenting import segment
     from mocode_jax.api.training import train
     from mocode_jax.batch import Batch
     from mocode_jax.data.recording import Recording

@@ -9,6 +9,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import mocode_jax
 from mocode_jax.arguments import RUNS, make_parser
@@ -95,32 +96,50 @@ def _probe(options: argparse.Namespace) -> None:
 
 
 def _report(options: argparse.Namespace) -> None:
-    print(mocode_jax.report(_workdir(options), parse_overrides(options.words)))
+    extras = _given(options, "groups seconds by videos")
+    print(mocode_jax.report(_workdir(options), parse_overrides(options.words), **extras))
 
 
 def _figures(options: argparse.Namespace) -> None:
-    print(*mocode_jax.figures(_workdir(options), parse_overrides(options.words)), sep="\n")
+    extras = _given(options, "groups seconds by")
+    print(*mocode_jax.figures(_workdir(options), parse_overrides(options.words), **extras), sep="\n")
 
 
 def _encode(options: argparse.Namespace) -> None:
-    extras = {name: getattr(options, name) for name in ("rate", "keyframes", "latents", "means", "force", "unfinished")}
+    extras = _given(options, "rate keyframes latents means force unfinished")
     print(*mocode_jax.encode(_workdir(options), options.words, options.out, **extras), sep="\n")
 
 
 def _segment(options: argparse.Namespace) -> None:
-    extras = {name: getattr(options, name) for name in ("seconds", "rate", "force", "unfinished")}
-    print(*mocode_jax.segment(_workdir(options), options.words, options.out, options.groups, **extras), sep="\n")
+    extras = _given(options, "out groups seconds boris elan videos rate force unfinished")
+    settings = [word for word in options.words if word.startswith("data.table=")]
+    files, table = [word for word in options.words if word not in settings], parse_overrides(settings).get("data.table")
+    print(*mocode_jax.segment(_workdir(options), files, table=table, **extras), sep="\n")
+
+
+def _compare(options: argparse.Namespace) -> None:
+    extras = _given(options, "out by groups seconds force unfinished")
+    print(mocode_jax.compare(_workdir(options), overrides=parse_overrides(options.words), **extras))
+    print(f"All tests are in {os.path.join(options.out, 'comparison.csv')}")  # noqa: PTH118 - it may be a bucket
 
 
 def _predict(options: argparse.Namespace) -> None:
-    extras = {name: getattr(options, name) for name in ("rate", "force", "unfinished")}
+    extras = _given(options, "rate force unfinished")
     print(*mocode_jax.predict(_workdir(options), options.words, options.out, **extras), sep="\n")
+
+
+def _export(options: argparse.Namespace) -> None:
+    print(mocode_jax.export(_workdir(options), **_given(options, "out rate delay unfinished")))
 
 
 def _trust(options: argparse.Namespace) -> None:
     found = mocode_jax.trust(_workdir(options))
     print(*(f"{name} will be imported from {place}" for name, place in found.items()), sep="\n", end="\n" * bool(found))
     print(f"{_workdir(options)} is trusted.")
+
+
+def _given(options: argparse.Namespace, names: str) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in names.split()}
 
 
 def _workdir(options: argparse.Namespace) -> str:
@@ -134,4 +153,7 @@ def _in_company(options: argparse.Namespace) -> bool:
     return any(getattr(options, name, None) is not None for name in ("coordinator", "processes", "process", "cluster"))
 
 
-COMMANDS = {x.__name__[1:]: x for x in (_train, _sweep, _probe, _report, _figures, _encode, _segment, _predict, _trust)}
+COMMANDS = {
+    x.__name__[1:]: x
+    for x in (_train, _sweep, _probe, _report, _figures, _encode, _segment, _compare, _predict, _export, _trust)
+}

@@ -1,4 +1,4 @@
-"""From files of recordings to files of codes, groups or labels."""
+"""From files of recordings to files of codes or labels."""
 
 import io
 import logging
@@ -46,39 +46,16 @@ def encode(
 
     `force` takes files with other units or a faulty sensor too, and `unfinished` a run that is still training.
     """
-    outputs, model = Outputs(files, out), _load(workdir, unfinished)
+    outputs, model = Outputs(files, out), load_finished(workdir, unfinished)
     if model.config.data.clips:
         return outputs.each(lambda path: _embed_clips(model, path))
-    coder, wanted = _coding(model), ["latents"] * latents + ["means"] * means
+    coder, wanted = coding(model), ["latents"] * latents + ["means"] * means
 
     def results(path: Path) -> Iterator[tuple[str, bytes]]:
-        for table, encoding in _encodings(coder, path, rate, force):
+        for table, encoding in encodings(coder, path, rate, force):
             more = {"keyframe": encoding.keyframes.astype(np.int8)} if keyframes else {}
-            yield f"{table.name}.csv", _codes_csv(table, encoding, **more)
-            yield from _arrays(table, encoding, wanted, outputs)
-
-    return outputs.each(results)
-
-
-def segment(
-    workdir: Place,
-    files: Files,
-    out: Place,
-    groups: int,
-    *,
-    seconds: float | None = None,
-    rate: float | None = None,
-    force: bool = False,
-    unfinished: bool = False,
-) -> Written:
-    """Write `out/<stem>.csv` for each file, with each row's activity among `groups`."""
-    outputs, model = Outputs(files, out), _coding(_load(workdir, unfinished))
-    grouping = model.grouping(groups, seconds)
-
-    def results(path: Path) -> Iterator[tuple[str, bytes]]:
-        for table, encoding in _encodings(model, path, rate, force):
-            yield f"{table.name}.csv", _codes_csv(table, encoding, group=encoding.groups(grouping))
-            yield from _arrays(table, encoding, (), outputs)
+            yield f"{table.name}.csv", codes_csv(table, encoding, **more)
+            yield from arrays(table, encoding, wanted, outputs)
 
     return outputs.each(results)
 
@@ -93,7 +70,7 @@ def predict(
     unfinished: bool = False,
 ) -> Written:
     """Write `out/<stem>.csv` for each file, with each row's label by the classifier of the last `probe`."""
-    outputs, model = Outputs(files, out), _load(workdir, unfinished)
+    outputs, model = Outputs(files, out), load_finished(workdir, unfinished)
     classifier = read_classifier(model)
     names = np.array([*classifier.classes, ""], object)
 
@@ -107,7 +84,7 @@ def predict(
         assert isinstance(model, FrameModel)
         for table, recording in _recordings(model, path, rate, force):
             found = model.probabilities(recording, classifier)
-            labels = pa.array([as_cell(name) or None for name in names]).take(likeliest(found) % len(names))
+            labels = text_column(classifier.classes, likeliest(found))
             yield (
                 f"{table.name}.csv",
                 _rows_csv(model, table, label=labels, probability=pa.array(found.max(1).round(4), from_pandas=True)),
@@ -116,7 +93,7 @@ def predict(
     return outputs.each(of_clips if model.config.data.clips else of_rows)
 
 
-def _load(workdir: Place, unfinished: bool) -> Model:
+def load_finished(workdir: Place, unfinished: bool) -> Model:
     if not (model := load(workdir)).finished and not unfinished:
         raise MocodeError(
             f"{model.workdir.path} is unfinished, at step {model.step:,} of {model.config.train.steps:,}, so its codes "
@@ -125,13 +102,13 @@ def _load(workdir: Place, unfinished: bool) -> Model:
     return model
 
 
-def _coding(model: Model) -> CodeModel:
+def coding(model: Model) -> CodeModel:
     if not model.coder:
         raise MocodeError(f"{model.workdir.path} has model.name={model.config.model.name}, which has no codes.")
     return model.coder
 
 
-def _arrays(table: Table, encoding: Encoding, wanted: Sequence[str], outputs: Outputs) -> Iterator[tuple[str, bytes]]:
+def arrays(table: Table, encoding: Encoding, wanted: Sequence[str], outputs: Outputs) -> Iterator[tuple[str, bytes]]:
     """Those of an earlier run are renewed unasked, so that they always match the codes beside them."""
     for ending, attribute in ARRAYS.items():
         if outputs.has(name := f"{table.name}.{ending}.npy") or ending in wanted:
@@ -139,7 +116,7 @@ def _arrays(table: Table, encoding: Encoding, wanted: Sequence[str], outputs: Ou
             yield name, buffer.getvalue()
 
 
-def _encodings(model: CodeModel, path: Path, rate: float | None, force: bool) -> Iterator[tuple[Table, Encoding]]:
+def encodings(model: CodeModel, path: Path, rate: float | None, force: bool) -> Iterator[tuple[Table, Encoding]]:
     return ((table, Encoding(model, recording)) for table, recording in _recordings(model, path, rate, force))
 
 
@@ -169,8 +146,13 @@ def _recordings(model: FrameModel, path: Path, rate: float | None, force: bool) 
         yield table, recording
 
 
-def _codes_csv(table: Table, encoding: Encoding, **more: np.ndarray) -> bytes:
+def codes_csv(table: Table, encoding: Encoding, **more: Any) -> bytes:
     return _rows_csv(encoding.model, table, code=encoding.codes, **more)
+
+
+def text_column(names: Sequence[str], indices: np.ndarray) -> pa.Array:
+    """Empty where the index is −1."""
+    return pa.array([*map(as_cell, names), None]).take(indices % (len(names) + 1))
 
 
 def _rows_csv(model: Model, table: Table, **more: Any) -> bytes:

@@ -25,11 +25,13 @@ class Outputs:
         given = [absolute_path(file) for file in ([files] if isinstance(files, str | os.PathLike) else files)]
         kinds = {path: "" if path == place else annotation_kind(path) for place in given for path in find_files(place)}
         tell((path.name, "it holds labels or codes, and is left out") for path, kind in kinds.items() if kind)
+        self.tables = [path for path, kind in kinds.items() if kind == "table"]
+        """The files of facts about recordings that lie among the inputs."""
         self._inputs = list({path.resolve(): path for path, kind in kinds.items() if not kind}.values())
-        self._out = location(out) if is_remote(out) else absolute_path(out)
+        self.folder = location(out) if is_remote(out) else absolute_path(out)
         self._resolved, self._written = {path.resolve() for path in self._inputs}, dict[str, Path]()
-        if self._out.exists() and not self._out.is_dir():
-            raise MocodeError(f"{self._out} is a file. Give a folder as --out.")
+        if self.folder.exists() and not self.folder.is_dir():
+            raise MocodeError(f"{self.folder} is a file. Give a folder as --out.")
         if not self._inputs:
             raise MocodeError("There is no recording to encode. Give files, or a folder that holds some.")
         planned: dict[str, Path] = {}
@@ -37,7 +39,7 @@ class Outputs:
             self._check(f"{path.stem}.csv", path, planned)
 
     def has(self, name: str) -> bool:
-        return (self._out / name).exists()
+        return (self.folder / name).exists()
 
     def each(self, results: Callable[[Path], Iterator[tuple[str, bytes]]]) -> Written:
         """A bad file does not hold up the others. All are named at the end."""
@@ -46,24 +48,24 @@ class Outputs:
             try:
                 for name, content in results(path):
                     columns = self._check(name, path, self._written)
-                    if lost := sorted(columns - _columns(content) - {"keyframe"}):
+                    if lost := sorted(columns - _columns(content) - {"keyframe", "group_name"}):
                         raise MocodeError(  # an earlier result may hold groups, or columns that its owner added
-                            f"Writing {self._out / name} would lose its column {listed(lost)}. Choose another --out."
+                            f"Writing {self.folder / name} would lose its column {listed(lost)}. Choose another --out."
                         )
-                    write_whole(self._out / name, content)
-                    written.append(self._out / name)
+                    write_whole(self.folder / name, content)
+                    written.append(self.folder / name)
             except StorageError:
                 raise
             except MocodeError as error:
                 problems.append(str(error))
         if problems:
-            done = f"\n{len(written)} files were written to {self._out}." if written else ""
+            done = f"\n{len(written)} files were written to {self.folder}." if written else ""
             raise MocodeError("\n".join(problems) + done)
         return written
 
     def _check(self, name: str, source: Path, taken: dict[str, Path]) -> set[str]:
         """Returns the columns of the earlier result, if there is one."""
-        target = self._out / name
+        target = self.folder / name
         if (other := taken.setdefault(name.casefold(), source)) != source:
             raise MocodeError(
                 f"{other} and {source} would both be written to {target}. Encode them into different folders."

@@ -59,6 +59,8 @@ class Dataset:
     """Refuses held-out recordings with a fault, such as other units."""
     basis: str = ""
     """A hash of the labels, subjects and held-out recordings: all that scores depend on, besides the model."""
+    tables: Sequence[Table] = ()
+    """When it is loaded for scoring: all that the source holds, whole and before preprocessing."""
 
 
 class OnDemand(Sequence[Recording]):

@@ -33,7 +33,8 @@ def load_dataset(
     inherited: Preparation | None = None,
 ) -> Dataset:
     """A run that has begun gives what it `fitted` then. One that starts from another gives what it `inherited`."""
-    (tables, benchmark), splits, identity = _read(data, frames, fitted, purpose, inherited)
+    corpus = _corpus(data, frames, fitted, purpose, inherited)
+    (tables, benchmark), splits, identity = _of_run(corpus, fitted, purpose)
     late = splits == () and purpose == "score"  # there were no labels to hold anything out for
     if splits is None or late:
         splits = _choose_splits(tables, data, benchmark)
@@ -66,14 +67,14 @@ def load_dataset(
             check_training([by_name[recording.name] for recording in dataset.train], dataset.train, preparation.inputs)
         dataset = replace(dataset, check=partial(check_new, held_out, dataset.train, preparation.inputs))
     if purpose == "score" and not (benchmark and data.clips):  # those may be read on demand
-        dataset = replace(dataset, basis=_basis(dataset, () if benchmark else held_out))
+        dataset = replace(dataset, basis=_basis(dataset, () if benchmark else held_out), tables=corpus.tables)
     kept = with_few_labels(dataset.train, data.labelled) if data.labelled < 1 else dataset.train
     return replace(dataset, train=kept, identity=identity, caveat=f"{SEEN * bool(late and splits)} {caveat}".strip())
 
 
 def fold_names(data: DataConfig, frames: int, fitted: Preparation | None = None) -> dict[str, list[str]]:
     """The values of `data.fold` in each scheme that a cross-validated config asks for."""
-    tables = _read(data, frames, fitted, "score", None)[0].tables
+    tables = _of_run(_corpus(data, frames, fitted, "score"), fitted, "score")[0].tables
     tables = named_subjects(tables, data.test_subjects)(tables)[0] if data.test_subjects else tables
     schemes = data.schemes if data.fold.lower() == "all" else [scheme_of(data.fold)]
     return {scheme: list(folds(tables, scheme, data.folds)) for scheme in schemes}
@@ -87,12 +88,23 @@ def file_hints(data: DataConfig, preparation: Preparation | None, *, placeholder
     return data.hints()._replace(channels=channels, width=len(own.channels), placeholders=placeholders)
 
 
-def _read(
-    data: DataConfig, frames: int, fitted: Preparation | None, purpose: Purpose, inherited: Preparation | None
+def source_tables(data: DataConfig, frames: int, fitted: Preparation) -> Sequence[Table]:
+    """All that the source holds now, read as the run read it."""
+    return _corpus(data, frames, fitted, "score").tables
+
+
+def _corpus(
+    data: DataConfig, frames: int, fitted: Preparation | None, purpose: Purpose, inherited: Preparation | None = None
+) -> Corpus:
+    hints = file_hints(data, fitted or inherited, placeholders=not fitted or bool(fitted.members))
+    return data.read(Request(frames, hints, fitted, purpose))
+
+
+def _of_run(
+    corpus: Corpus, fitted: Preparation | None, purpose: Purpose
 ) -> tuple[Corpus, tuple[Split, ...] | None, str]:
     """If a run on a user's data has begun, its own tables are picked out, and its splits and identity come along."""
-    hints = file_hints(data, fitted or inherited, placeholders=not fitted or bool(fitted.members))
-    tables, benchmark = corpus = data.read(Request(frames, hints, fitted, purpose))
+    tables, benchmark = corpus
     if benchmark or not fitted or not (own := fitted.of_tables):
         return corpus, None, ""
     if not fitted.members:

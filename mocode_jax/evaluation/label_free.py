@@ -14,9 +14,10 @@ from mocode_jax.evaluation.metrics import Labels, segmentation_scores
 from mocode_jax.evaluation.predictions import TRAINED
 from mocode_jax.evaluation.results import Scores
 from mocode_jax.inference.codes import CodeModel
-from mocode_jax.inference.groups import fit_grouping, training_codes
+from mocode_jax.inference.groups import fit_groupings, training_codes
 from mocode_jax.inference.model import Features
 from mocode_jax.io.table import UNLABELLED
+from mocode_jax.segmentation.agreement import cluster_scores, contingency
 from mocode_jax.settings.sections import MAX_GROUPS
 
 log = logging.getLogger(__name__)
@@ -44,7 +45,7 @@ def label_free_scores(
             if name == TRAINED:
                 grouping = model.grouping(groups)
             else:
-                grouping = fit_grouping(model, series[: len(subjects)], subjects, vectors, groups, reach)
+                (grouping,) = fit_groupings(model, vectors, reach, series[: len(subjects)], subjects, [groups])
             paths = grouping(series, vectors)
             found[name] = [recording.by_row(path) for recording, path in zip(tokens, paths, strict=True)]
         except MocodeError as error:
@@ -52,18 +53,22 @@ def label_free_scores(
     found["one group"] = [np.zeros(len(truth), int) for truth in truths]
     parts = {"label_free": slice(None), "label_free_held_out": slice(len(dataset.train), None)}
     matched = {name: matched_labels(truths, own) for name, own in found.items()}
-    return {
-        name: {output: segmentation_scores(truths[part], own[part]) for output, part in parts.items()}
-        for name, own in matched.items()
-    }
+
+    def scores(name: str, part: slice) -> Scores:
+        table = contingency(np.concatenate(found[name][part]), np.concatenate(truths[part]))
+        return segmentation_scores(truths[part], matched[name][part]) | cluster_scores(table)
+
+    return {name: {output: scores(name, part) for output, part in parts.items()} for name in found}
 
 
 def matched_labels(truths: Sequence[Labels], groups: Sequence[Labels]) -> list[Labels]:
-    """As in SMQ (2025), groups are paired with labels once, over all recordings. One left over is always wrong."""
-    truth, group = np.concatenate(truths).astype(int), np.concatenate(groups)
-    known, classes, count = truth != UNLABELLED, truth.max() + 1, group.max() + 1
-    shared = np.bincount(group[known] * classes + truth[known], minlength=count * classes).reshape(count, classes)
-    paired, label = linear_sum_assignment(shared, maximize=True)
-    labels = classes + np.arange(count)
-    labels[paired] = label
+    """Groups get their labels once, over all recordings.
+
+    As in SMQ (2025), they are paired one to one. Where there are more groups than labels, that would count most of
+    them as wrong, so each gets its most common label.
+    """
+    shared = contingency(np.concatenate(groups), np.concatenate(truths))
+    labels = shared.argmax(1)
+    if len(shared) <= np.count_nonzero(shared.any(0)):
+        labels = linear_sum_assignment(shared, maximize=True)[1]
     return [labels[x] for x in groups]

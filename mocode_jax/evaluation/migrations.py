@@ -8,7 +8,7 @@ import numpy as np
 from etils import epath
 
 from mocode_jax.evaluation.predictions import FRAMES, MAIN_OUTPUT, TRAINED, Predictions
-from mocode_jax.io.spreadsheets import as_cell
+from mocode_jax.io.spreadsheets import from_cell
 
 
 def upgraded_results(stored: dict[str, Any]) -> dict[str, Any]:
@@ -30,7 +30,7 @@ def predictions_from_tables(files: Sequence[epath.Path]) -> list[Predictions]:
         if own:
             cells = pd.concat(own.values())[["label", "prediction"]].replace("", None).to_numpy()
             labels, classes = pd.factorize(cells.T.ravel())
-            classes = tuple(name[1:] if as_cell(name[1:]) == name else name for name in classes)
+            classes = tuple(map(from_cell, classes))
             (truth, main), lengths = labels.reshape(2, -1), np.array([len(x) for x in own.values()])
             tasks.append(Predictions(task, classes, list(own), lengths, truth, {TRAINED: {output: main}}))
     return tasks

@@ -16,13 +16,15 @@ from mocode_jax.data.preprocessing.resampling import Resampler
 from mocode_jax.data.recording import Recording
 from mocode_jax.errors import MocodeError
 from mocode_jax.inference.frames import FrameModel
-from mocode_jax.inference.groups import AnyGrouping, stored_grouping
+from mocode_jax.inference.groups import stored_grouping
 from mocode_jax.inference.model import Features
+from mocode_jax.inference.named_groups import Count, Groups, named_groups
 from mocode_jax.inference.stream import MISSING, Output, Stream, first_level
 from mocode_jax.io.table import Table, seconds_from
 from mocode_jax.models.base import CodeMethod
 from mocode_jax.models.chunks import padded
 from mocode_jax.ops import segment_means
+from mocode_jax.segmentation.selection import AnyGrouping
 from mocode_jax.settings.sections import MAX_GROUPS
 
 
@@ -58,9 +60,16 @@ class CodeModel(FrameModel):
         """
         return Stream(self, rate, channels, output, delay)
 
-    def segment(self, x: Any, groups: int, seconds: float | None = None, **facts: Any) -> Int[np.ndarray, " time"]:
-        """Each row's activity, from 0 to `groups - 1`. `seconds` is the time scale; by default `probe.seconds`."""
-        return self.encode(x, details=True, **facts).groups(self.grouping(groups, seconds))
+    def segment(self, x: Any, groups: Count, seconds: float | None = None, **facts: Any) -> Int[np.ndarray, " time"]:
+        """Each row's group, among those of `self.groups(groups, seconds)`."""
+        return self.encode(x, details=True, **facts).groups(self.groups(groups, seconds))
+
+    def groups(self, groups: Count, seconds: float | None = None) -> Groups:
+        """So many groups, or with "auto" as many as are stable; named and merged as the run's `names.csv` says.
+
+        `seconds` is their time scale. By default it is `probe.seconds`, and with "auto" it follows from the data.
+        """
+        return named_groups(self, groups, seconds)
 
     def decode(
         self, codes: ArrayLike, rate: float | None = None, times: ArrayLike | None = None
@@ -168,12 +177,14 @@ class CodeModel(FrameModel):
     def grouping(self, groups: int, seconds: float | None = None) -> AnyGrouping:
         """Fitted to the codes of the training recordings at first need, and kept in the work directory."""
         seconds = self.config.probe.seconds if seconds is None else seconds
-        if groups not in range(2, MAX_GROUPS + 1) or not 0 < seconds <= 3600:
-            raise MocodeError(f"There must be 2 to {MAX_GROUPS} groups, and a time scale between 0 and 3,600 seconds.")
+        if groups not in range(2, MAX_GROUPS + 1):
+            raise MocodeError(f"There must be 2 to {MAX_GROUPS} groups, or auto.")
         return stored_grouping(self, groups, self.reach(seconds))
 
     def reach(self, seconds: float) -> int:
         """A time scale, in tokens."""
+        if not 0 < seconds <= 3600:
+            raise MocodeError("Groups need a time scale between 0 and 3,600 seconds.")
         return math.ceil(seconds * self.token_rate)
 
     @property
@@ -229,7 +240,7 @@ class Encoding:
         arrays = (padded(x, length) for x in (self._latents, first_level(self._representation), self._valid))
         return self.model.per_row(self.recording, np.asarray(segment_means(*arrays))[: len(self._valid)])
 
-    def groups(self, grouping: AnyGrouping) -> Int[np.ndarray, " time"]:
+    def groups(self, grouping: AnyGrouping | Groups) -> Int[np.ndarray, " time"]:
         (path,) = grouping([(self._representation, self._valid)], self.model.vectors)
         return self.model.per_row(self.recording, path, MISSING)
 

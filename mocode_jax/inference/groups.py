@@ -1,6 +1,8 @@
 """A model's groupings, and the training codes that they are fitted to. Both are kept in the work directory."""
 
-from collections.abc import Callable, Sequence
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,27 +15,50 @@ from mocode_jax.inference.stream import MISSING, first_level
 from mocode_jax.segmentation.grouping import Grouping, Series, Vectors
 from mocode_jax.segmentation.hmm_grouping import HmmGrouping
 from mocode_jax.segmentation.lda import LdaProjection
+from mocode_jax.segmentation.selection import AnyGrouping, Resampling, Stability, time_scale
 from mocode_jax.training.data import open_data
 
 if TYPE_CHECKING:
     from mocode_jax.inference.codes import CodeModel
 
+log = logging.getLogger(__name__)
 
-AnyGrouping = Grouping | HmmGrouping
 
-
-def fit_grouping(
+def fit_groupings(
     model: "CodeModel",
+    vectors: Vectors,
+    reach: int,
     series: Sequence[Series],
     subjects: Int[np.ndarray, " series"],
-    vectors: Vectors,
-    groups: int,
-    reach: int,
-) -> AnyGrouping:
-    """By the model's `probe.grouping`, on its own features or a baseline's."""
+    counts: Sequence[int],
+    seed: int = 0,
+) -> Iterator[AnyGrouping]:
+    """One for each number of groups, by the model's `probe.grouping`, on its own features or a baseline's."""
     if model.config.probe.grouping == "hmm":
-        return HmmGrouping.fit(series, vectors, groups, reach)
-    return Grouping.fit(series, subjects * model.by_subject, vectors, groups, reach)
+        return HmmGrouping.fit_each(series, vectors, counts, reach, seed)
+    return (Grouping.fit(series, subjects * model.by_subject, vectors, groups, reach, seed) for groups in counts)
+
+
+def chosen_groups(model: "CodeModel", seconds: float | None) -> tuple[int, float, Stability]:
+    """The number of groups, and unless it is given their time scale."""
+    series, subjects = _training_series(model)
+    seconds = time_scale(series, model.vectors, model.token_rate) if seconds is None else seconds
+    reach = model.reach(seconds)
+    file = model.workdir.groups / f"step{model.step}_auto_{model.config.probe.grouping}_frames{reach}.npz"
+    if stored := read_cached(model, file):
+        count, restarts, halves, units = (stored[name].item() for name in ("count", *Stability._fields[:-1]))
+        return count, seconds, Stability(restarts, halves, units, {int(k): x for k, x in stored["candidates"].tolist()})
+    log.info("Choosing the number of groups")
+    resampling = Resampling(series, subjects, model.vectors, partial(fit_groupings, model, model.vectors, reach))
+    count, candidates = resampling.choose()
+    stability = resampling.stability(stored_grouping(model, count, reach), count, candidates)
+    write_cached(model, file, count=count, **stability._asdict() | {"candidates": [*candidates.items()]})
+    return count, seconds, stability
+
+
+def _training_series(model: "CodeModel") -> tuple[list[Series], Int[np.ndarray, " series"]]:
+    codes, subjects = training_codes(model)
+    return [(x, first_level(x) != MISSING) for x in codes], subjects
 
 
 def stored_grouping(model: "CodeModel", groups: int, reach: int) -> AnyGrouping:
@@ -45,10 +70,7 @@ def stored_grouping(model: "CodeModel", groups: int, reach: int) -> AnyGrouping:
         return Grouping(
             stored["centres"], reach, LdaProjection(stored["mean"], stored["axes"]) if "axes" in stored else None
         )
-    codes, subjects = training_codes(model)
-    grouping = fit_grouping(
-        model, [(x, first_level(x) != MISSING) for x in codes], subjects, model.vectors, groups, reach
-    )
+    (grouping,) = fit_groupings(model, model.vectors, reach, *_training_series(model), [groups])
     if isinstance(grouping, HmmGrouping):
         write_cached(model, file, **grouping._asdict())
     else:

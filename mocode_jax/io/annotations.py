@@ -1,16 +1,18 @@
 """Files of labels: segments of time, and facts about whole recordings."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 
 import numpy as np
 
 from mocode_jax.errors import MocodeError
 from mocode_jax.io.columns import LABEL, SUBJECT, TIME, role_key
-from mocode_jax.io.delimited import SEPARATORS, split_line
+from mocode_jax.io.delimited import split_line
+from mocode_jax.io.listings import Header, find_header, read_rows
 from mocode_jax.io.reading import READERS, TEXT, reading
 from mocode_jax.io.table import Table, listed, tell, word_key
 
@@ -22,6 +24,8 @@ ROLES = {
     "subject": SUBJECT,
 }
 OUR_HEADERS = (b"frame,time,code", b"frame,time,label,probability", b"clip,feature_0", b"clip,label,probability")
+OUR_TABLES = (b"recording,group,group_name,", b"recording,from_group,", b"group,group_name,", b"measure,group,")
+NO_COLUMN = "no line of UTF-8 text names the columns {}. Add that header."
 Row = tuple[int, dict[str, str]]
 
 
@@ -30,22 +34,28 @@ def annotation_kind(path: Path) -> str:
     if path.suffix.lower() not in TEXT or not path.is_file():
         return ""
     with path.open("rb") as start:
-        if start.read(30).startswith(OUR_HEADERS):
+        if start.read(30).startswith(OUR_HEADERS + OUR_TABLES):
             return "codes"
-    if not (found := _header(path)):
+    if not (header := (sure := find_header(path, _is_annotation)) or find_header(path, _lists_recordings)):
         return ""
-    roles, names = found[2:]
-    if any(
-        TIME.fullmatch(key) and key != "date" for i, key in enumerate(map(role_key, names)) if i not in roles.values()
-    ):
-        return ""
-    if {"start", "stop"} <= set(roles):
+    roles = _roles(header)
+    others = (key for i, key in enumerate(map(role_key, header.names)) if i not in roles.values())
+    timed = any(TIME.fullmatch(key) and key != "date" for key in others)
+    if sure and not timed and {"start", "stop", "label"} <= set(roles):
         return "labels"
+    if "recording" not in roles:
+        return ""
     # A recording may also have a column of file names. It then has many more rows than names.
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        rows = [split_line(line, found[1]) for line in islice(file, found[0], found[0] + 50)]
+        rows = [split_line(line, header.separator) for line in islice(file, header.line, header.line + 50)]
     files = [row[roles["recording"]] for row in rows if len(row) > roles["recording"] and row[roles["recording"]]]
-    return "table" if len(set(files)) > len(files) / 2 else ""
+    if len(set(files)) <= len(files) / 2:
+        return ""
+    if sure and not timed:
+        return "table"
+    worded = [name for name in files if re.search(r"[^\W\d_]", name)]  # trials 1, 2, 3 may be rows of a recording
+    beside = {word_key(file.stem) for file in path.parent.rglob("*")} if worded else set()
+    return "table" if sum(_endings(name)[-1] in beside for name in worded) > len(files) / 2 else ""
 
 
 def with_labels(tables: Sequence[Table], files: Sequence[Path]) -> list[Table]:
@@ -53,7 +63,7 @@ def with_labels(tables: Sequence[Table], files: Sequence[Path]) -> list[Table]:
     segments: dict[int, list[tuple[float, float, str, str]]] = {}
     for path in files:
         stem = re.sub(r"[._ -]?(label|annotation)s?$", "", path.stem, flags=re.IGNORECASE)
-        rows = _rows(path, ("start", "stop", "label"))
+        rows = _segments(path)
         owners = _owners(path, [row.get("recording", stem) for _, row in rows], tables)
         for (line, row), places in zip(rows, owners, strict=True):
             start, stop = (_seconds(row[role], path, line) for role in ("start", "stop"))
@@ -81,60 +91,84 @@ def with_labels(tables: Sequence[Table], files: Sequence[Path]) -> list[Table]:
     return labelled
 
 
-def with_attributes(tables: Sequence[Table], files: Sequence[Path]) -> list[Table]:
-    """Each recording's `subject` and `label`."""
+def with_attributes(tables: Sequence[Table], files: Sequence[Path], *, strict: bool = True) -> list[Table]:
+    """Each recording's `subject`, `label` and metadata. Unless `strict`, a file may be mostly of other recordings."""
     facts: list[dict[str, str]] = [{} for _ in tables]
     for path in files:
-        rows = _rows(path, ("recording",))
-        for (line, row), places in zip(rows, _owners(path, [row["recording"] for _, row in rows], tables), strict=True):
-            for place in places:
-                for role in ("subject", "label"):
-                    if row.get(role) and facts[place].setdefault(role, row[role]) != row[role]:
-                        raise MocodeError(f"{path}: line {line} gives {tables[place].name} a second {role}. Keep one.")
-    return [replace(table, attributes={**table.attributes, **own}) for table, own in zip(tables, facts, strict=True)]
+        rows = _facts(path)
+        if rows and "recording" not in rows[0][1]:
+            owners = _of_subjects(path, [row["subject"] for _, row in rows], tables, strict)
+        else:
+            owners = _owners(path, [row.pop("recording") for _, row in rows], tables, strict)
+        for (line, row), places in zip(rows, owners, strict=True):
+            for place, (column, value) in product(places, row.items()):
+                if value and facts[place].setdefault(column, value) != value:
+                    raise MocodeError(f"{path}: line {line} gives {tables[place].name} a second {column}. Keep one.")
+    joined = []
+    for table, own in zip(tables, facts, strict=True):
+        roles = {role: own.pop(role) for role in ("subject", "label") if role in own}
+        joined.append(replace(table, attributes={**table.attributes, **roles}, metadata=own))
+    return joined
 
 
-def _header(path: Path) -> tuple[int, str, dict[str, int], list[str]] | None:
-    """The header's line number and separator, the column of each role, and all the names."""
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        for number, line in enumerate(islice(file, 30), start=1):
-            worded = len(line) < 2000 and "\0" not in line and re.search("[a-z]{3}", line.lower())
-            for separator in SEPARATORS if worded else ():
-                names = split_line(line, separator)
-                keys = list(enumerate(map(role_key, names)))[::-1]
-                roles = {role: i for role, pattern in ROLES.items() for i, key in keys if pattern.fullmatch(key)}
-                listing = "recording" in roles and {"subject", "label"} & set(roles)
-                if ({"start", "stop", "label"} <= set(roles) or listing) and (
-                    separator != " " or len(roles) == len(names)
-                ):
-                    return number, separator, roles, names
-    return None
+def _roles(header: Header) -> dict[str, int]:
+    """The first column of each."""
+    keys = list(enumerate(map(role_key, header.names)))[::-1]
+    roles = {role: i for role, pattern in ROLES.items() for i, key in keys if pattern.fullmatch(key)}
+    return roles if header.separator != " " or len(roles) == len(keys) else {}
 
 
-def _rows(path: Path, needed: Sequence[str]) -> list[Row]:
+def _is_annotation(header: Header) -> bool:
+    roles = set(_roles(header))
+    return {"start", "stop", "label"} <= roles or ("recording" in roles and bool({"subject", "label"} & roles))
+
+
+def _lists_recordings(header: Header) -> bool:
+    return "recording" in _roles(header) and sum(map(bool, header.names)) > 1
+
+
+def _lists_subjects(header: Header) -> bool:
+    return "subject" in _roles(header) and sum(map(bool, header.names)) > 1
+
+
+def _segments(path: Path) -> list[Row]:
     with reading(path):
-        if not (found := _header(path)) or not set(needed) <= set(found[2]):
-            wanted = "start, stop and label" if "start" in needed else "recording, and subject or label"
-            raise MocodeError(f"no line of UTF-8 text names the columns {wanted}. Add that header.")
-        header, separator, roles, names = found
-        if units := [
-            names[roles[role]]
-            for role in ("start", "stop")
-            if role in roles and re.search(r"[(\[]\s*(ms|frame|sample|min)", names[roles[role]].lower())
-        ]:
-            raise MocodeError(f"{units[0]} is not in seconds. Convert it.")
-        lines = enumerate(path.read_text(encoding="utf-8-sig").splitlines()[header:], start=header + 1)
-        rows = [
-            (number, cells) for number, line in lines if any(cells := split_line(line, separator)) and cells != names
-        ]
-        if long := [number for number, cells in rows if any(cells[len(names) :])]:
-            raise MocodeError(
-                f"line {long[0]} has more values than the header has names. Quote a value that holds a {separator!r}."
-            )
-    return [(number, {role: (cells + [""] * len(names))[i] for role, i in roles.items()}) for number, cells in rows]
+        if not (header := find_header(path, _is_annotation)) or not {"start", "stop", "label"} <= set(_roles(header)):
+            raise MocodeError(NO_COLUMN.format("start, stop and label"))
+        roles = _roles(header)
+        for name in (header.names[roles[role]] for role in ("start", "stop")):
+            if re.search(r"[(\[]\s*(ms|frame|sample|min)", name.lower()):
+                raise MocodeError(f"{name} is not in seconds. Convert it.")
+        return [(line, {role: cells[i] for role, i in roles.items()}) for line, cells in read_rows(path, header)]
 
 
-def _owners(path: Path, names: Sequence[str], tables: Sequence[Table]) -> list[list[int]]:
+def _facts(path: Path) -> list[Row]:
+    """A recording, subject or label stands under its role, and every other column under its own name."""
+    with reading(path):
+        ways = (find_header(path, accepts) for accepts in (_is_annotation, _lists_recordings, _lists_subjects))
+        if not (header := next(filter(None, ways), None)) or not {"recording", "subject"} & set(_roles(header)):
+            raise MocodeError(NO_COLUMN.format("recording or subject, and what is known of each"))
+        roles = {role: i for role, i in _roles(header).items() if role in ("recording", "subject", "label")}
+        named = [(name, i) for i, name in enumerate(header.names) if name and name.lower() not in roles]
+        if len({word_key(name) for name, _ in named}) < len(named):
+            raise MocodeError("two columns have one name. Rename one.")
+        columns = {name: i for name, i in named if i != roles.get("recording")} | roles
+        return [(line, {name: cells[i] for name, i in columns.items()}) for line, cells in read_rows(path, header)]
+
+
+def _of_subjects(path: Path, names: Sequence[str], tables: Sequence[Table], strict: bool) -> list[list[int]]:
+    """The tables of each subject. One that has none is taken to be called after it."""
+    known = defaultdict(list)
+    for place, table in enumerate(tables):
+        known[word_key(str(table.attributes.get("subject", table.name)))].append(place)
+    if strict and not any(word_key(name) in known for name in names):
+        raise MocodeError(
+            f"{path} names none of the subjects ({listed([*known], 3)}). Give it a column called recording."
+        )
+    return [known[word_key(name)] for name in names]
+
+
+def _owners(path: Path, names: Sequence[str], tables: Sequence[Table], strict: bool = True) -> list[list[int]]:
     """The tables that each name means: a recording, or a file with or without its folder and ending."""
     known: dict[str, list[int]] = {}
     for place, table in enumerate(tables):
@@ -150,6 +184,8 @@ def _owners(path: Path, names: Sequence[str], tables: Sequence[Table]) -> list[l
             raise MocodeError(
                 f"{path}: {name} could be any of {listed(sorted(map(str, files)), 3)}. Add its folder to the name."
             )
+    if not strict:
+        return [found[name] for name in names]
     if found and not any(found.values()):
         raise MocodeError(
             f"{path} names none of the recordings ({listed([table.name for table in tables], 3)}). "

@@ -50,6 +50,8 @@ class Table:
     file: Path | None = None
     notes: tuple[str, ...] = ()
     """What the reader did that the user should know."""
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    """Its other columns of `data.table`, such as its cohort. Training never reads them."""
 
     def __post_init__(self) -> None:
         names = getattr(self.values, "columns", None) if self.channels is None else self.channels  # of a data frame
@@ -88,6 +90,11 @@ class Table:
         return self.channels or tuple(
             f"point_{i // axes}_{'xyz'[i % axes]}" if axes else f"channel_{i}" for i in columns
         )
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """Its attributes and its metadata, as text."""
+        return {**{key: str(value) for key, value in self.attributes.items()}, **self.metadata}
 
     @cached_property
     def classes(self) -> frozenset[str]:

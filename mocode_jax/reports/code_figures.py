@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from mocode_jax.io.table import UNLABELLED
-from mocode_jax.reports.strips import TILE, Snippets, strips
+from mocode_jax.reports.strips import TILE, Snippets, strip
 from mocode_jax.reports.study import Study, Timeline
 from mocode_jax.reports.style import class_colours, code_colours, plain
 
@@ -20,11 +20,11 @@ EDGES, NAMED, PANELS, SHEET = 500, 25, 24, 64
 
 def timeline_figure(study: Study, timeline: Timeline) -> Figure:
     """One recording's signal, with ribbons of its codes, keyframes, labels and predictions."""
-    (strip,) = strips(study, timeline, len(timeline.recording))
+    image, rows = strip(study, timeline)
     figure = Figure(figsize=(12, 3.2), layout="constrained")
-    axes, heights = figure.subplots(), np.array([height for _, height in strip.rows])
-    axes.imshow(strip.image, extent=(strip.start, strip.stop, int(heights.sum()), 0), aspect="auto")
-    axes.set_yticks(heights.cumsum() - heights / 2, [plain(name) for name, _ in strip.rows], fontsize=9)
+    axes, heights = figure.subplots(), np.array([height for _, height in rows])
+    axes.imshow(image, extent=(0, len(timeline.recording) / study.rate, int(heights.sum()), 0), aspect="auto")
+    axes.set_yticks(heights.cumsum() - heights / 2, [plain(name) for name, _ in rows], fontsize=9)
     axes.set(xlabel="seconds", title=plain(timeline.recording.name, 80))
     shown = [timeline.recording.frame_labels, *([] if timeline.predictions is None else [timeline.predictions])]
     _legend(figure, study, np.unique(np.concatenate(shown)).tolist())

@@ -1,12 +1,13 @@
 """What a run made of its recordings, and what `probe` last found if that still holds."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from mocode_jax.data.dataset import Dataset
+from mocode_jax.data.recording import Recording
 from mocode_jax.errors import MocodeError
 from mocode_jax.evaluation.predictions import FRAMES, Predictions
 from mocode_jax.evaluation.probing import probe
@@ -34,7 +35,7 @@ def study(workdir: Place, overrides: Overrides = None) -> Study:
         raise MocodeError(f"{directory.path} is a run on clips, which have no timeline to study.")
     stored = stored_scores([directory], overrides)[directory]
     current = stored.are_of(model.step, dataset.basis, dataset)
-    return study_of(model, dataset, stored.tasks if current else (), everything=True)
+    return study_of(model, dataset, stored.tasks if current else (), model.features().represent)
 
 
 def with_probed_labels(directory: Workdir, overrides: Overrides) -> Overrides:
@@ -60,15 +61,15 @@ def stored_scores(runs: Sequence[Workdir], overrides: Overrides) -> dict[Workdir
     return {run: StoredScores.read(run) for run in stored}
 
 
-def study_of(model: Model, dataset: Dataset, tasks: Sequence[Predictions], *, everything: bool) -> Study:
+def study_of(
+    model: Model, dataset: Dataset, tasks: Sequence[Predictions], represent: Callable[[Recording], np.ndarray]
+) -> Study:
     assert isinstance(model, FrameModel)
-    timelines, predicted, coder, represent = [], dict[str, np.ndarray](), model.coder, model.features().represent
+    timelines, predicted, coder = [], dict[str, np.ndarray](), model.coder
     for task in (task for task in tasks if task.task == FRAMES):
         numbers = [dataset.classes.index(name) if name in dataset.classes else UNLABELLED for name in task.classes]
         predicted = task.by_recording(np.array(numbers)[task.main])
-    for recording, held_out in [(r, True) for r in dataset.held_out] + [
-        (r, False) for r in dataset.train if everything
-    ]:
+    for recording, held_out in [(r, True) for r in dataset.held_out] + [(r, False) for r in dataset.train]:
         timeline, rollout = Timeline(recording, held_out), model.method.rollout
         if rollout:
             keyframes, received = model.attention(recording, represent(recording))

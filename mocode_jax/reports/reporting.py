@@ -4,9 +4,8 @@ import io
 import json
 import logging
 import re
-import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,18 +16,30 @@ from matplotlib.figure import Figure
 from mocode_jax.data.clips import Clips
 from mocode_jax.data.crops import Crops
 from mocode_jax.data.dataset import Dataset
+from mocode_jax.data.recording import Recording
+from mocode_jax.ethograms.cohorts import Comparison
 from mocode_jax.evaluation.predictions import FRAMES, Predictions
 from mocode_jax.evaluation.results import Results
+from mocode_jax.inference.frames import FrameModel
+from mocode_jax.inference.groups import training_codes
 from mocode_jax.inference.loading import overridden, reopen, trained_folds
 from mocode_jax.inference.model import Model
+from mocode_jax.inference.named_groups import Count, Groups, groups_in_use
 from mocode_jax.io.storage import write_json, write_whole
-from mocode_jax.io.table import UNLABELLED
-from mocode_jax.paths import Place
-from mocode_jax.reports import code_figures, page
+from mocode_jax.io.table import UNLABELLED, Table
+from mocode_jax.io.videos import VideoFolder
+from mocode_jax.paths import Place, is_remote
+from mocode_jax.reports import code_figures
+from mocode_jax.reports.figure_files import png, svg
+from mocode_jax.reports.group_figures import group_figures
+from mocode_jax.reports.group_study import GroupStudy
 from mocode_jax.reports.loading import stored_scores, study_of, with_probed_labels
+from mocode_jax.reports.page.rendering import Material, render
+from mocode_jax.reports.page.script_data import script_data
 from mocode_jax.reports.run_figures import confusion_figure, curves_figure
 from mocode_jax.reports.strips import Snippets, snippets
 from mocode_jax.reports.study import Study
+from mocode_jax.segmentation.grouping import TooLittleData
 from mocode_jax.settings.fields import Role
 from mocode_jax.settings.files import Overrides
 from mocode_jax.training.logs import logged_lines
@@ -36,82 +47,159 @@ from mocode_jax.training.workdir import Workdir
 
 log = logging.getLogger(__name__)
 
+PASSING = [
+    f"{name}.{ending}"
+    for name in ("confusion", "confusion_of_wholes", "groups_and_labels")
+    for ending in ("png", "svg")
+]
+"""Figures that the next report may lack. They are removed, so that none is of an earlier checkpoint."""
 
-class _Material(NamedTuple):
+
+class _Run(NamedTuple):
+    """A run, or the first fold of one, with the scores of the whole if they still hold."""
+
+    model: Model
+    dataset: Dataset
+    own_tasks: Sequence[Predictions]
+    results: Results | None
+    tasks: Sequence[Predictions]
     notes: list[str]
-    pictures: dict[str, bytes]
-    of_model: list[str]
-    """The names of the pictures that the model drew."""
-    probes: dict[str, Results]
-    studies: list[Study]
-    snippets: list[Snippets]
-    files: list[Path]
 
 
-def figures(workdir: Place, overrides: Overrides = None) -> list[Path]:
-    """Write the report's figures, and the code graphs as GraphML, into `figures/`."""
-    return _gather(Workdir(workdir), overrides).files
-
-
-def report(workdir: Place, overrides: Overrides = None) -> Path:
-    """Write `report.html`, and the figures. It shows what `probe` last found, if that still holds."""
+def figures(
+    workdir: Place,
+    overrides: Overrides = None,
+    *,
+    groups: Count | None = None,
+    seconds: float | None = None,
+    by: str | None = None,
+) -> list[Path]:
+    """Write the report's figures as PNG and SVG, and the code graphs as GraphML, into `figures/`."""
     directory = Workdir(workdir)
-    made, config = _gather(directory, overrides), directory.config()
+    return _gather(directory, _open(directory, overrides), groups, seconds, by)[1]
+
+
+def report(
+    workdir: Place,
+    overrides: Overrides = None,
+    *,
+    groups: Count | None = None,
+    seconds: float | None = None,
+    by: str | None = None,
+    videos: Place | None = None,
+) -> Path:
+    """Write `report.html`, and the figures. It shows what `probe` last found, if that still holds.
+
+    Args:
+        groups, seconds: As for `segment`. By default those of the last command, and at first "auto".
+        by: The column of `data.table` to compare cohorts by. By default, each that gives a few.
+        videos: A folder with the recordings' videos. Clips of them go into the page.
+    """
+    directory, folder = Workdir(workdir), VideoFolder(videos) if videos else None
+    run, data = _open(directory, overrides), None
+    made = _gather(directory, run, groups, seconds, by)[0]
+    if study := made.groups:
+        stats, found = run.model.stats, folder.of(study.tables) if folder else [None] * len(study.tables)
+        preprocessing, home = (
+            stats.preparation.targets or stats.preprocessing,
+            None if is_remote(workdir) else Path(directory.path),
+        )
+        data = script_data(
+            study, preprocessing, _predicted_rows(run.tasks, study.tables), made.comparisons, found, home
+        )
+    config = directory.config()
     paths, settings = config.select(Role.PATH), config.select()
     settings |= {
         key: Path(x).name for key, x in settings.items() if key in paths or str(x)[:1] == "/"
-    }  # it gets passed on
-    text = page.render(directory.path.name, settings, *made[:-1])
-    write_whole(directory.report, text)
+    }  # it gets shared
+    names = str(run.model.workdir.names).removeprefix(f"{directory.path.parent}/")
+    write_whole(directory.report, render(directory.path.name, settings, made, data, names))
     return directory.report
 
 
-def _gather(directory: Workdir, overrides: Overrides) -> _Material:
+def _open(directory: Workdir, overrides: Overrides) -> _Run:
     overrides = with_probed_labels(directory, overrides)
     config, runs, notes = overridden(directory, overrides), [directory], []
     if config.data.is_cross_validated:
         scheme, runs = next(iter(trained_folds(directory, config).items()))
         notes.append(
-            f"Each recording is shown as the fold of {scheme} that held it out saw it. Models differ between folds, "
-            f"so the sections on codes and on the model are those of {runs[0].path.name}."
+            f"Each recording has the predictions of the fold of {scheme} that held it out. Models differ between "
+            f"folds, so the groups, the codes and the model are those of {runs[0].path.name}."
         )
-    scores = stored_scores([directory, *runs], overrides)
-    studies, steps, basis, agreeing, own = list[Study](), [], "", True, {}
+    scores, steps, basis, agreeing = stored_scores([directory, *runs], overrides), [], "", True
     for run in runs:
         model, dataset = reopen(run, overrides)
         steps.append(model.step)
         basis += dataset.basis
         agreeing &= (current := scores[run].are_of(model.step, dataset.basis, dataset))
-        if not config.data.clips:
-            studies.append(study_of(model, dataset, scores[run].tasks if current else (), everything=not studies))
         if run is runs[0]:
-            own = _model_figures(model, dataset)
-    notes.insert(0, f"The checkpoint of step {min(steps):,} of {model.config.train.steps:,}.")
-    curves = [
-        rows for run in runs if run.metrics.exists() and (rows := [json.loads(line) for _, line in logged_lines(run)])
-    ]
+            first = model, dataset, scores[run].tasks if current else ()
+    if min(steps) < model.config.train.steps:
+        notes.insert(0, f"Training is unfinished: this is step {min(steps):,} of {model.config.train.steps:,}.")
     results, tasks, _ = scores[directory]
     if results and not (agreeing and scores[directory].are_of(min(steps), basis, dataset)):
         results, tasks = None, ()
         notes.append("The checkpoint, labels or held-out recordings have changed since `mocode probe`. Run it again.")
         log.warning(notes[-1])
+    return _Run(*first, results, tasks, notes)
 
-    tiles = snippets(studies[0]) if studies and studies[0].codebook is not None else []
-    drawn = ({"training": curves_figure(curves)} if curves else {}) | dict(_confusions(tasks))
-    drawn |= dict(_study_figures(studies[0], tiles)) if studies else {}
-    drawn |= (own := {f"model_{name}" if name in drawn else name: figure for name, figure in own.items()})
-    pictures = {name: _png(figure) for name, figure in drawn.items()}
-    contents = {f"{name}.png": png for name, png in pictures.items()} | (dict(_graphml(studies[0])) if tiles else {})
-    for name in ("confusion.png", "confusion_of_wholes.png"):  # they may be of an earlier checkpoint
-        (directory.figures / name).unlink(missing_ok=True)
+
+def _gather(
+    directory: Workdir, run: _Run, count: Count | None, seconds: float | None, by: str | None
+) -> tuple[Material, list[Path]]:
+    model, study, groups, comparisons, tiles, drawn = run.model, None, None, list[Comparison](), list[Snippets](), {}
+    if isinstance(model, FrameModel):
+        represent = model.features().represent
+        groups = GroupStudy.of(model, run.dataset, _groups(run, represent, count, seconds), represent)
+        if groups.groups:
+            drawn |= dict(group_figures(groups, comparisons := groups.comparisons(by)))
+        study = study_of(model, run.dataset, run.own_tasks, represent)
+        tiles = snippets(study) if study.codebook is not None else []
+        drawn |= dict(_study_figures(study, tiles))
+        write_json(directory.figures / "statistics.json", study.statistics)
+    logs = [directory] if model.workdir.path == directory.path else map(Workdir, sorted(directory.folds.iterdir()))
+    curves = [rows for x in logs if x.metrics.exists() and (rows := [json.loads(line) for _, line in logged_lines(x)])]
+    drawn |= ({"training": curves_figure(curves)} if curves else {}) | dict(_confusions(run.tasks))
+    own = {f"model_{name}" if name in drawn else name: x for name, x in _model_figures(model, run.dataset).items()}
+    drawn = {re.sub(r"[^\w-]+", "_", name)[:100]: figure for name, figure in (drawn | own).items()}
+    pictures = {name: png(figure) for name, figure in drawn.items()}
+    contents = {f"{name}.png": x for name, x in pictures.items()} | {f"{name}.svg": svg(x) for name, x in drawn.items()}
+    contents |= dict(_graphml(study)) if study and tiles else {}
+    for file in PASSING:
+        (directory.figures / file).unlink(missing_ok=True)
     for name, content in contents.items():
         write_whole(directory.figures / name, content)
-    if studies:
-        write_json(directory.figures / "statistics.json", studies[0].statistics)
-    probes = (results.schemes or {"": results}) if results else {}
-    return _Material(
-        notes, pictures, list(own), probes, studies, tiles, [directory.figures / name for name in contents]
-    )
+    probes = (run.results.schemes or {"": run.results}) if run.results else {}
+    material = Material(run.notes, pictures, list(own), probes, study, groups, comparisons, tiles)
+    return material, [directory.figures / name for name in contents]
+
+
+def _groups(
+    run: _Run, represent: Callable[[Recording], np.ndarray], count: Count | None, seconds: float | None
+) -> Groups | None:
+    """Unless they were asked for, a run with too little data for groups is reported without."""
+    if not (coder := run.model.coder):
+        return None
+    if not coder.config.data.custom:  # such a run has them already
+        training_codes(coder, run.dataset.train, represent)
+    try:
+        return groups_in_use(coder, count, seconds)
+    except TooLittleData as error:
+        if count is not None:
+            raise
+        run.notes.append(str(error))
+        return None
+
+
+def _predicted_rows(tasks: Sequence[Predictions], tables: Sequence[Table]) -> dict[str, np.ndarray]:
+    """Where only the end of a recording was held out, its earlier rows are empty."""
+    held = {
+        name: x for task in tasks if task.task == FRAMES for name, x in task.by_recording(task.named(task.main)).items()
+    }
+    found = ((table, held.get(table.name, held.get(f"{table.name}_end"))) for table in tables)
+    return {
+        t.name: np.r_[np.full(len(t) - len(x), "", object), x] for t, x in found if x is not None and len(x) <= len(t)
+    }
 
 
 def _study_figures(study: Study, tiles: list[Snippets]) -> Iterator[tuple[str, Figure]]:
@@ -156,9 +244,3 @@ def _graphml(study: Study) -> Iterator[tuple[str, bytes]]:
     ]:
         nx.write_graphml(study.graph(subject), buffer := io.BytesIO())
         yield f"{name}.graphml", buffer.getvalue()
-
-
-def _png(figure: Figure) -> bytes:
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of letters that the font lacks
-        figure.savefig(buffer := io.BytesIO(), format="png", dpi=110)
-    return buffer.getvalue()

@@ -47,17 +47,27 @@ def confusion_figure(pairs: Counter[tuple[str, str]]) -> Figure:
         totals.update({label: count})
         totals.update({prediction: 0})
     names = sorted((name for name, _ in totals.most_common(CLASSES)), key=natural_order)
-    shares = np.array([[100 * pairs[a, b] / max(totals[a], 1) for b in names] for a in names])
-    size = min(11, 3.2 + 0.35 * len(names))
-    figure = Figure(figsize=(size + 0.5, size), layout="constrained")
-    axes, ticks = figure.subplots(), [plain(name, 24) for name in names]
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=100)
-    for (i, j), share in np.ndenumerate(shares):
-        if share >= 0.5:
-            axes.text(
-                j, i, f"{share:.0f}", ha="center", va="center", fontsize=8, color="white" if share > 55 else "black"
-            )
-    axes.set_xticks(range(len(names)), ticks, rotation=45, ha="right", fontsize=8)
-    axes.set_yticks(range(len(names)), ticks, fontsize=8)
-    axes.set(xlabel="prediction", ylabel="label", title="% of each label")
+    counts = np.array([[pairs[label, prediction] for prediction in names] for label in names])
+    return shares_figure(counts, names, names, ("label", "prediction"), np.array([totals[name] for name in names]))
+
+
+def shares_figure(
+    counts: np.ndarray,
+    rows: Sequence[str],
+    columns: Sequence[str],
+    kinds: tuple[str, str],
+    totals: np.ndarray | None = None,
+) -> Figure:
+    """Each row of `counts`, in per cent. `kinds` say what a row and a column are."""
+    shares = 100 * counts / np.maximum(counts.sum(1) if totals is None else totals, 1)[:, None]
+    width, height = (min(11, 2.8 + 0.3 * len(names)) for names in (columns, rows))
+    figure = Figure(figsize=(width + 0.5, height), layout="constrained")
+    axes = figure.subplots()
+    axes.pcolormesh(range(len(columns)), range(len(rows)), shares, cmap="Blues", vmin=0, vmax=100)
+    for i, j in np.argwhere(shares >= (0.5 if shares.size <= 400 else 5)) if max(shares.shape) <= CLASSES else ():
+        colour = "white" if shares[i, j] > 55 else "black"
+        axes.text(j, i, f"{shares[i, j]:.0f}", ha="center", va="center", fontsize=8, color=colour, in_layout=False)
+    axes.set_xticks(range(len(columns)), [plain(name, 24) for name in columns], rotation=45, ha="right", fontsize=8)
+    axes.set_yticks(range(len(rows)), [plain(name, 24) for name in rows], fontsize=8)
+    axes.set(xlabel=kinds[1], ylabel=kinds[0], title=f"% of each {kinds[0]}", ylim=(len(rows) - 0.5, -0.5))
     return figure

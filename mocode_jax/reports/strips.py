@@ -1,7 +1,6 @@
-"""Recordings and snippets as small images. They are drawn directly, because a report has hundreds of each."""
+"""Recordings and snippets as small images. They are drawn directly, because a report has hundreds."""
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,8 +20,6 @@ class Strip(NamedTuple):
     image: Image.Image
     rows: list[tuple[str, int]]
     """The name and height of each row, from the top."""
-    start: float
-    stop: float
 
 
 class Snippets(NamedTuple):
@@ -36,8 +33,8 @@ class Snippets(NamedTuple):
     """The most common one."""
 
 
-def strips(study: Study, timeline: Timeline, frames: int) -> Iterator[Strip]:
-    """The signal over ribbons of whatever the timeline has, in equal pieces of at most `frames`."""
+def strip(study: Study, timeline: Timeline) -> Strip:
+    """The signal over ribbons of whatever the timeline has."""
     recording, signal, ribbons = timeline.recording, study.signal(timeline), {}
     signal = signal - np.nanmedian(signal, axis=0, keepdims=True)
     signal /= np.maximum(np.nanstd(signal, axis=0, keepdims=True), 0.05)  # a quiet recording fills its lanes too
@@ -52,15 +49,14 @@ def strips(study: Study, timeline: Timeline, frames: int) -> Iterator[Strip]:
         ribbons["predictions"] = colours[np.where(recording.valid, timeline.predictions, UNLABELLED)]
     rows = [(study.channels[i], LANE) for i in study.shown] + [(name, RIBBON) for name in ribbons]
 
-    for piece in np.array_split(np.arange(len(recording)), math.ceil(len(recording) / frames)):
-        image = Image.new("RGB", (WIDTH, sum(height for _, height in rows)), "white")
-        _lines(ImageDraw.Draw(image), signal[piece], (WIDTH, LANE), 1.0)
-        starts = np.arange(WIDTH) * len(piece) // WIDTH
-        for i, (name, ribbon) in enumerate(ribbons.items()):
-            pixels = np.minimum.reduceat(ribbon[piece], starts) if name == "keyframes" else ribbon[piece][starts]
-            band = np.repeat(pixels[None], RIBBON - 2, axis=0)
-            image.paste(Image.fromarray(band), (0, LANE * len(study.shown) + RIBBON * i + 1))
-        yield Strip(image, rows, piece[0] / study.rate, (piece[-1] + 1) / study.rate)
+    image = Image.new("RGB", (WIDTH, sum(height for _, height in rows)), "white")
+    _lines(ImageDraw.Draw(image), signal, (WIDTH, LANE), 1.0)
+    starts = np.arange(WIDTH) * len(recording) // WIDTH
+    for i, (name, ribbon) in enumerate(ribbons.items()):
+        pixels = np.minimum.reduceat(ribbon, starts) if name == "keyframes" else ribbon[starts]
+        band = np.repeat(pixels[None], RIBBON - 2, axis=0)
+        image.paste(Image.fromarray(band), (0, LANE * len(study.shown) + RIBBON * i + 1))
+    return Strip(image, rows)
 
 
 def snippets(study: Study) -> list[Snippets]:

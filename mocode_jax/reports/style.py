@@ -5,15 +5,15 @@ from jaxtyping import Float, UInt8
 from matplotlib import colormaps
 
 CHANNEL_COLOURS = ((31, 78, 121), (197, 90, 17), (84, 130, 53))
+COHORT_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 NONE = (232, 232, 232)
 
 
 def class_colours(count: int) -> UInt8[np.ndarray, "count+1 3"]:
     """The last is for no class, so `UNLABELLED` indexes it."""
     order = [*range(0, 14, 2), 16, 18, 1, 3, 5, 7, 9, 11, 13, 17, 19, 14]
-    colours = (
-        colormaps["tab20"](order[:count]) if count <= len(order) else colormaps["turbo"](np.arange(count) * 0.618 % 1)
-    )
+    palette = np.vstack([colormaps["tab20"](order), colormaps["tab20b"](np.arange(20).reshape(5, 4).T.ravel())])
+    colours = palette[:count] if count <= len(palette) else colormaps["turbo"](np.arange(count) * 0.618 % 1)
     return np.vstack([np.reshape(colours, (-1, 4))[:, :3] * 255, NONE]).astype(np.uint8)
 
 

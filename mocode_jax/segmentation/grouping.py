@@ -22,6 +22,10 @@ Series = tuple[np.ndarray, Bool[np.ndarray, " time"]]
 PIECE, SAMPLES, NEIGHBOURS, STARTS = 65_536, 20_000, 8_000, 6
 
 
+class TooLittleData(MocodeError):
+    """For so many groups."""
+
+
 class Grouping(NamedTuple):
     """A frame is described by the mean vector within `reach` frames of it, and groups by their centres."""
 
@@ -33,14 +37,20 @@ class Grouping(NamedTuple):
 
     @classmethod
     def fit(
-        cls, series: Sequence[Series], subjects: Int[np.ndarray, " series"], vectors: Vectors, groups: int, reach: int
+        cls,
+        series: Sequence[Series],
+        subjects: Int[np.ndarray, " series"],
+        vectors: Vectors,
+        groups: int,
+        reach: int,
+        seed: int = 0,
     ) -> "Grouping":
         """By k-means."""
         points, projection = _across_subjects(series, subjects, vectors, reach, max(groups - 1, 3))
         if projection:
             points = unit(projection.project(points))
         check_distinct(points, groups)
-        centres, members = kmeans(points, groups)
+        centres, members = kmeans(points, groups, seed)
         return cls(centres[np.argsort(-np.bincount(members, minlength=groups), kind="stable")], reach, projection)
 
     def __call__(self, series: Sequence[Series], vectors: Vectors) -> list[Int[np.ndarray, " time"]]:
@@ -87,20 +97,21 @@ def _across_subjects(
 
 def check_distinct(points: Float[np.ndarray, "points width"], groups: int) -> None:
     if (distinct := len(np.unique(points, axis=0))) < groups:
-        raise MocodeError(
+        raise TooLittleData(
             f"The training recordings cannot fill {groups} groups. Ask for at most {distinct}, or fewer seconds."
         )
 
 
 def kmeans(
-    points: Float[np.ndarray, "points width"], groups: int
+    points: Float[np.ndarray, "points width"], groups: int, seed: int = 0
 ) -> tuple[Float[np.ndarray, "groups width"], Int[np.ndarray, " points"]]:
     """The best of several seeded starts: the centres, and each point's.
 
     scikit-learn's is faster for many groups, by about the second that it takes to import.
     """
     with warnings.catch_warnings(action="ignore"):  # a start that leaves a group empty simply loses
-        fits = [kmeans2(points, groups, 30, minit="++", rng=np.random.default_rng(i)) for i in range(STARTS)]
+        starts = (np.random.default_rng(STARTS * seed + i) for i in range(STARTS))
+        fits = [kmeans2(points, groups, 30, minit="++", rng=rng) for rng in starts]
     return min(fits, key=lambda fit: np.square(points - fit[0][fit[1]]).sum(dtype=float))
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
+from scipy.sparse import csr_array
 
 from mocode_jax.io.table import UNLABELLED
 from mocode_jax.segmentation.grouping import SAMPLES, Series, Vectors, check_distinct, kmeans, unit
@@ -38,7 +39,13 @@ class HmmGrouping(NamedTuple):
 
     @classmethod
     def fit(cls, series: Sequence[Series], vectors: Vectors, groups: int, reach: int) -> "HmmGrouping":
-        """Starts from k-means. Each round then finds the best path, and the means and transitions that it implies."""
+        return next(cls.fit_each(series, vectors, [groups], reach))
+
+    @classmethod
+    def fit_each(
+        cls, series: Sequence[Series], vectors: Vectors, counts: Sequence[int], reach: int, seed: int = 0
+    ) -> Iterator["HmmGrouping"]:
+        """One for each number of groups. They share their descriptions."""
         pieces, edges = [(vectors(x), valid) for x, valid in _pieces(series)], reach // 4 + reach * np.array(EDGES)
         valid, ends = np.concatenate([own for _, own in pieces]), np.cumsum([len(own) for _, own in pieces])[:-1]
         mean = np.concatenate([x[own] for x, own in pieces]).mean(0, dtype=float).astype(np.float32)
@@ -46,24 +53,8 @@ class HmmGrouping(NamedTuple):
         axes = _principal_axes(np.concatenate([span_means(*p, np.flatnonzero(p[1])[::step], edges) for p in pieces]))
         points = np.concatenate([_describe(x, own, axes, edges) for x, own in pieces])
         some = np.flatnonzero(valid)[::step]
-        check_distinct(points[some], groups)
-        centres = kmeans(points[some], groups)[0]
-        path = np.where(valid, (points @ centres.T - np.square(centres).sum(1) / 2).argmax(1), UNLABELLED)
-        for round in range(ROUNDS + 1):
-            counts, sums = np.bincount(path[valid], minlength=groups), np.zeros(centres.shape)
-            np.add.at(sums, path[valid], points[valid].astype(float))
-            centres = np.where(counts[:, None], sums / np.maximum(counts, 1)[:, None], centres).astype(np.float32)
-            errors = points[some] - centres[path[some]]
-            kernel, bias = (EMISSION_SCALE / reach * x for x in _discriminants(errors, centres))
-            transitions = count_transitions(np.split(path, ends), groups)
-            if round < ROUNDS:
-                scores = np.where(valid[:, None], points @ kernel + bias, 0)
-                found = np.where(valid, np.concatenate(viterbi(np.split(scores, ends), transitions)), UNLABELLED)
-                if len(np.unique(found[valid])) < groups:  # little data: the user asked for this many groups
-                    break
-                path = found
-        order = np.argsort(-counts, kind="stable")
-        return cls(mean, edges, axes, kernel[:, order], bias[order], transitions[np.ix_(order, order)])
+        for groups in counts:
+            yield cls(mean, edges, axes, *_viterbi_training(points, valid, ends, some, groups, reach, seed))
 
     def __call__(self, series: Sequence[Series], vectors: Vectors) -> list[Int[np.ndarray, " time"]]:
         """Each frame's group, and −1 for one that is not valid."""
@@ -71,6 +62,36 @@ class HmmGrouping(NamedTuple):
         scores = [np.where(valid[:, None], x @ self.kernel + self.bias, 0) for x, valid in points]
         paths = viterbi(scores, self.transitions)
         return [np.where(valid, path, -1) for path, (_, valid) in zip(paths, series, strict=True)]
+
+
+def _viterbi_training(
+    points: Float[np.ndarray, "time size"],
+    valid: Bool[np.ndarray, " time"],
+    ends: Int[np.ndarray, " pieces"],
+    some: Int[np.ndarray, " sampled"],
+    groups: int,
+    reach: int,
+    seed: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Starts from k-means. Each round then finds the best path, and the means and transitions that it implies."""
+    check_distinct(points[some], groups)
+    centres, frames = kmeans(points[some], groups, seed)[0], np.flatnonzero(valid)
+    path = np.where(valid, (points @ centres.T - np.square(centres).sum(1) / 2).argmax(1), UNLABELLED)
+    for round in range(ROUNDS + 1):
+        members = csr_array((np.ones(len(frames)), (path[frames], frames)), (groups, len(points)))
+        counts, sums = members.sum(1), members @ points
+        centres = np.where(counts[:, None], sums / np.maximum(counts, 1)[:, None], centres).astype(np.float32)
+        errors = points[some] - centres[path[some]]
+        kernel, bias = (EMISSION_SCALE / reach * x for x in _discriminants(errors, centres))
+        transitions = count_transitions(np.split(path, ends), groups)
+        if round < ROUNDS:
+            scores = np.where(valid[:, None], points @ kernel + bias, 0)
+            found = np.where(valid, np.concatenate(viterbi(np.split(scores, ends), transitions)), UNLABELLED)
+            if len(np.unique(found[valid])) < groups:  # little data: the user asked for this many groups
+                break
+            path = found
+    order = np.argsort(-counts, kind="stable")
+    return kernel[:, order], bias[order], transitions[np.ix_(order, order)]
 
 
 def _principal_axes(means: Float[np.ndarray, "points spans width"]) -> Float[np.ndarray, "spans width size"]:

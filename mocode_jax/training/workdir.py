@@ -169,8 +169,8 @@ class Workdir:
         tuned = [self.path / job.name / "tuned"] if (job := config.data.pretraining(config.train)) else []
         log.info("Extending the run. Its model of step %d is kept in %s", config.train.steps, snapshot.path)
         with snapshot.claim(config, self.stats()):
-            if self.classifier.exists():
-                write_whole(snapshot.classifier, self.classifier.read_bytes())
+            for file in (file for file in (self.classifier, self.names) if file.exists()):
+                write_whole(snapshot.path / file.name, file.read_bytes())
             for folder in (folder for folder in (self.groups, *tuned, last) if folder.exists()):
                 for name, file in files_under(folder):
                     write_whole(snapshot.path / folder.relative_to(self.path) / name, file.read_bytes())

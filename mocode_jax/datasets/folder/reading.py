@@ -35,7 +35,7 @@ def read_source(
         passed_over = skipped and path != source and skipped(path.relative_to(source))
         if not passed_over and not any(path in paths for paths in named.values()):
             files[annotation_kind(path)].append(path)
-    tell((path.name, "it holds codes, and is left out") for path in files["codes"])
+    tell((path.name, "it holds codes or tables of ours, and is left out") for path in files["codes"])
     tell((path.name, f"data.{kind} is read in its place") for kind in named for path in files[kind])
     files |= named
     if not files[""]:
