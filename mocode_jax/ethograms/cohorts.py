@@ -43,7 +43,8 @@ class Comparison:
     def summary(self) -> str:
         sizes = self.animals.groupby("cohort").animal.nunique()
         cohorts = ", ".join(f"{name} ({sizes[name]} animals)" for name in self.cohorts)
-        return f"By {self.by}: {cohorts}. {len(self.findings)} of {len(self.tests):,} tests have q ≤ {FALSE_DISCOVERY_RATE}."
+        found = f"{len(self.findings)} of {len(self.tests):,} tests have q ≤ {FALSE_DISCOVERY_RATE}"
+        return f"By {self.by}: {cohorts}. {found}."
 
     def __str__(self) -> str:
         lines = [self.summary]

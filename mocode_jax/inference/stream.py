@@ -1,6 +1,7 @@
 """Encoding a recording as it arrives."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import jax
@@ -13,7 +14,8 @@ from mocode_jax.data.preprocessing.preprocessor import Preprocessor
 from mocode_jax.errors import MocodeError
 from mocode_jax.inference.delayed import online_classifier
 from mocode_jax.io.table import Table, listed, seconds_from
-from mocode_jax.segmentation.online import decode_codes
+from mocode_jax.models.base import Variables
+from mocode_jax.segmentation.online import OnlineHmm, OnlineState, decode_codes
 
 if TYPE_CHECKING:
     from mocode_jax.inference.codes import CodeModel
@@ -42,10 +44,20 @@ class Stream:
         self._model, self._rate, self._output, self._ended = model, rate, output, False
         self._columns = self._matched(preprocessing.channels if channels is None else channels)
         self._width = len(preprocessing.channels if channels is None else channels)
-        self._network = method.latents_chunk if output == "latents" else method.encode_chunk
-        self._preprocessor, self._cache = Preprocessor(preprocessing), jax.device_put(method.init_cache())
-        self._decoder = _Decoder(model, delay) if output in ("labels", "probabilities") else None
-        self._delay = self._decoder.hmm.delay if self._decoder else 0
+        self._network: Callable[..., Any] = method.latents_chunk if output == "latents" else method.encode_chunk
+        self._preprocessor, self._cache, self._delay = (
+            Preprocessor(preprocessing),
+            jax.device_put(method.init_cache()),
+            0,
+        )
+        if output in ("labels", "probabilities"):
+            classes, hmm = online_classifier(model, delay)
+            self._network = partial(_classify, method.encode_chunk, hmm, jax.device_put(model.codebooks))
+            self._cache, self._delay, self._labels = (
+                (self._cache, hmm.init()),
+                hmm.delay,
+                np.array([*classes, ""], object),
+            )
         self._frames, self._tokens, self._last_valid = 0, 0, False
         self._waiting = np.zeros((0, len(model.stats.channels)), np.float32)
         """The frames of a patch that is not yet whole."""
@@ -55,7 +67,6 @@ class Stream:
             valid = np.zeros(size, bool)
             empty = np.zeros((size, method.stride * len(model.stats.channels)), np.float32)
             found = self._network(model.variables, self._cache, empty, valid)[0]
-            found = self._decoder.push(found, valid, valid) if self._decoder else found
         self._last = first_level(np.asarray(found)) if output == "codes" else np.asarray(found)
         """The answer that the latest token brought."""
 
@@ -86,7 +97,15 @@ class Stream:
     def flush(self) -> np.ndarray:
         """Ends the recording, and gives the answers of the rows that still wait."""
         self._ended = True
-        return self._answers(self._decoder.drain(self._delay) if self._decoder else [])
+        empty, never, found = (
+            np.zeros((1, self._model.method.stride * self._waiting.shape[1]), np.float32),
+            np.zeros(1, bool),
+            [],
+        )
+        for _ in range(self._delay):
+            own, self._cache = self._network(self._model.variables, self._cache, empty, never, never)
+            found.append(np.asarray(own))
+        return self._answers(found)
 
     def _values(self, rows: Any) -> Float[np.ndarray, "rows channels"]:
         columns, width = self._columns, self._width
@@ -110,8 +129,8 @@ class Stream:
         self._waiting = inputs[len(valid) * stride :]
         patches = inputs[: len(valid) * stride].reshape(len(valid), stride * inputs.shape[1])
         for piece in _pieces(len(valid)):
-            found, self._cache = self._network(model.variables, self._cache, patches[piece], own := valid[piece])
-            pieces.append(self._decoder.push(found, own, np.ones_like(own)) if self._decoder else found)
+            found, self._cache = self._network(model.variables, self._cache, patches[piece], valid[piece])
+            pieces.append(found)
         return [first_level(np.asarray(x)) if self._output == "codes" else np.asarray(x) for x in pieces]
 
     def _answers(self, new: list[np.ndarray]) -> np.ndarray:
@@ -120,8 +139,8 @@ class Stream:
         due = self._pending.searchsorted(self._tokens - self._delay)
         found, valid = known[self._pending[:due] - first], self._pending_valid[:due]
         self._pending, self._pending_valid = self._pending[due:], self._pending_valid[due:]
-        if self._decoder and self._output == "labels":
-            return self._decoder.labels[np.where(valid, found.argmax(1), -1)]
+        if self._output == "labels":
+            return self._labels[np.where(valid, found.argmax(1), -1)]
         found[~valid] = MISSING if self._output == "codes" else np.nan
         return found
 
@@ -131,22 +150,23 @@ class Stream:
         return np.array(like.columns(preprocessing.channels, preprocessing.used))
 
 
-class _Decoder:
-    """From a stream's codes to the probabilities of classes."""
-
-    def __init__(self, model: "CodeModel", delay: float) -> None:
-        classes, self.hmm = online_classifier(model, delay)
-        self.labels, self._state = np.array([*classes, ""], object), self.hmm.init()
-        self._codebooks, self._shape = jnp.asarray(model.codebooks), tuple[int, ...]()
-
-    def push(self, codes: Any, valid: Bool[np.ndarray, " tokens"], exists: Bool[np.ndarray, " tokens"]) -> Array:
-        self._state, found = decode_codes(self.hmm, self._codebooks, self._state, codes, valid, exists)
-        self._shape = codes.shape[1:]
-        return found
-
-    def drain(self, tokens: int) -> list[np.ndarray]:
-        codes, never = jnp.zeros((1, *self._shape), jnp.int32), np.zeros(1, bool)
-        return [np.asarray(self.push(codes, never, never)) for _ in range(tokens)]
+@partial(jax.jit, static_argnums=0)
+def _classify(
+    encode_chunk: Callable[..., Any],
+    hmm: OnlineHmm,
+    codebooks: Float[Array, "levels codes width"],
+    variables: Variables,
+    state: tuple[Any, OnlineState],
+    patches: Float[Array, "tokens patch"],
+    valid: Bool[Array, " tokens"],
+    exists: Bool[Array, " tokens"] | None = None,
+) -> tuple[Float[Array, "tokens classes"], tuple[Any, OnlineState]]:
+    """The encoder and the classifier as one program, since a push's time goes mostly into calls."""
+    codes, cache = encode_chunk(variables, state[0], patches, valid)
+    decoder, found = decode_codes(
+        hmm, codebooks, state[1], codes, valid, jnp.ones_like(valid) if exists is None else exists
+    )
+    return found, (cache, decoder)
 
 
 def _pieces(tokens: int) -> Iterator[slice]:

@@ -6,9 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mocode_jax.errors import MocodeError
-from mocode_jax.io.columns import role_key
-from mocode_jax.io.listings import find_header, read_rows
-from mocode_jax.io.reading import reading
 from mocode_jax.io.spreadsheets import from_cell, table_csv
 
 LONGEST_NAME = 100
@@ -23,6 +20,10 @@ class Name(NamedTuple):
 
 def read_names(path: Path) -> list[Name]:
     """Only the rows that have a name."""
+    from mocode_jax.io.columns import role_key  # pandas is slow to import
+    from mocode_jax.io.listings import find_header, read_rows
+    from mocode_jax.io.reading import reading
+
     with reading(path):
         if not (header := find_header(path, lambda x: {"group", "name"} <= set(map(role_key, x.names)))):
             raise MocodeError("no line of UTF-8 text names the columns group, name and grouping. Add that header.")

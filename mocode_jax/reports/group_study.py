@@ -73,15 +73,19 @@ class GroupStudy:
 
     @cached_property
     def examples(self) -> dict[int, list[Example]]:
-        """Bouts that are not short, and lie nearest to their group's mean. Each subject's best comes first."""
+        """Of the bouts that are long and well tracked, those nearest to their group's mean: one a subject at first."""
         bouts, means = self.bouts, np.concatenate(self.means)
         owners = np.repeat(range(len(self.ethograms)), [len(x.bouts.group) for x in self.ethograms])
+        missing = np.concatenate(
+            [_missing(table, x.bouts) for table, x in zip(self.tables, self.ethograms, strict=True)]
+        )
         subjects, found = np.array([x.subject or x.name for x in self.ethograms])[owners], {}
         for group in self.names:
             if len(own := np.flatnonzero(bouts.group == group)):
                 centre = np.average(means[own], axis=0, weights=bouts.duration[own] + 1e-9)
                 short = bouts.duration[own] < np.median(bouts.duration[own])
-                own = own[np.lexsort((np.square(means[own] - centre[None]).sum(1), short))]
+                lost = missing[own] > np.median(missing[own]) + 0.02
+                own = own[np.lexsort((np.square(means[own] - centre[None]).sum(1), lost, short))]
                 typical = own[: max(EXAMPLES, len(own) // 4)]
                 firsts = typical[np.sort(np.unique(subjects[typical], return_index=True)[1])]
                 own = [*dict.fromkeys([*firsts, *typical[:EXAMPLES]])]
@@ -123,3 +127,9 @@ def _bout_means(
     first, last = of_row[bouts.start_row], of_row[bouts.stop_row - 1]
     sums = vectors.cumsum(0, dtype=float)
     return ((sums[last] - sums[first] + vectors[first]) / (last - first + 1)[:, None]).astype(np.float32)
+
+
+def _missing(table: Table, bouts: Bouts) -> Float[np.ndarray, " bouts"]:
+    """The share of each one's values."""
+    sums = np.r_[0, np.isnan(table.values).mean(1).cumsum()]
+    return (sums[bouts.stop_row] - sums[bouts.start_row]) / (bouts.stop_row - bouts.start_row)

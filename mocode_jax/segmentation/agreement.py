@@ -2,7 +2,7 @@
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy.stats import entropy
+from scipy.special import entr
 
 Contingency = Int[np.ndarray, "groups labels"]
 
@@ -18,8 +18,9 @@ def contingency(
 
 def cluster_scores(table: Contingency) -> dict[str, float]:
     """In per cent: mutual information over the mean entropy, and the frames that have their group's usual label."""
-    apart = entropy(table.sum(0)) + entropy(table.sum(1))
-    nmi = 2 * (apart - entropy(table.ravel())) / apart if apart else 1.0
+    shares = table / table.sum()
+    apart = entr(shares.sum(0)).sum() + entr(shares.sum(1)).sum()
+    nmi = 2 * (apart - entr(shares).sum()) / apart if apart > 1e-12 else 1.0
     return {"nmi": 100 * max(float(nmi), 0.0), "purity": 100 * float(table.max(1).sum() / table.sum())}
 
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.optimize
 from jaxtyping import Array, Float, Int, Scalar
+from threadpoolctl import ThreadpoolController
 
 from mocode_jax.ops.matmul import matmul
 from mocode_jax.ops.precision import full_precision
@@ -81,6 +82,7 @@ def _principal_axes(
     return singular**2 / len(x), axes
 
 
+@ThreadpoolController().wrap(limits=1, user_api="blas")  # its idle threads would spin beside XLA's
 def _minimize(
     features: Float[Array, "rows features"],
     targets: Float[np.ndarray, "rows classes"],

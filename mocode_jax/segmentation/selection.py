@@ -1,11 +1,16 @@
 """Choosing the time scale and the number of groups without labels, and measuring how stable the groups are."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int
+from threadpoolctl import threadpool_limits
 
 from mocode_jax.segmentation.agreement import adjusted_rand_index, contingency
 from mocode_jax.segmentation.grouping import Grouping, Series, TooLittleData, Vectors
@@ -75,7 +80,7 @@ class Resampling:
 
     def choose(self) -> tuple[int, dict[int, float]]:
         """The number of groups, and the stability of each candidate that the data can fill."""
-        found = [self._between_halves(COUNTS, seed) for seed in range(SPLITS)]
+        found = _side_by_side([partial(self._between_halves, COUNTS, seed) for seed in range(SPLITS)])
         means = {count: float(np.mean(x)) for count, *x in zip(COUNTS, *found, strict=False)}
         if not means:
             raise TooLittleData("There is too little data to choose the number of groups. Give it, as in --groups 2.")
@@ -83,12 +88,13 @@ class Resampling:
         return max(count for count, x in means.items() if x >= min(best, TOLERANCE * best)), means
 
     def stability(self, grouping: AnyGrouping, count: int, candidates: dict[int, float]) -> Stability:
-        restarts = (x for seed in range(RESTARTS) for x in self._fit(self._series, self._subjects, [count], 1 + seed))
-        halves = [x for seed in range(SPLITS) for x in self._between_halves([count], SPLITS + seed)]
-        agreements = [self._agreement(grouping, other) for other in restarts]
-        return Stability(
-            float(np.mean(agreements)), float(np.mean(halves or [candidates[count]])), self._units, candidates
-        )
+        def restart(seed: int) -> list[float]:
+            return [self._agreement(grouping, x) for x in self._fit(self._series, self._subjects, [count], seed)]
+
+        jobs = [partial(restart, 1 + i) for i in range(RESTARTS)]
+        found = _side_by_side(jobs + [partial(self._between_halves, [count], SPLITS + i) for i in range(SPLITS)])
+        restarts, halves = np.concatenate(found[:RESTARTS]), [*chain(*found[RESTARTS:])] or [candidates[count]]
+        return Stability(float(np.mean(restarts)), float(np.mean(halves)), self._units, candidates)
 
     def _between_halves(self, counts: Sequence[int], seed: int) -> list[float]:
         units = np.random.default_rng(seed).permutation(np.unique(self._owners))
@@ -108,6 +114,16 @@ class Resampling:
     def _agreement(self, *groupings: AnyGrouping) -> float:
         first, second = (np.concatenate(grouping(self._compared, self._vectors)) for grouping in groupings)
         return adjusted_rand_index(contingency(first, second))
+
+
+def _side_by_side(jobs: Sequence[Callable[[], list[float]]]) -> list[list[float]]:
+    """The products are too small for BLAS's own threads to pay. k-means warns of empty groups in any thread."""
+    with (
+        threadpool_limits(1, "blas"),
+        warnings.catch_warnings(action="ignore"),
+        ThreadPoolExecutor(len(jobs)) as threads,
+    ):
+        return list(threads.map(lambda job: job(), jobs))
 
 
 Piece = tuple[Series, int]

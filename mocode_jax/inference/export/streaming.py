@@ -52,7 +52,7 @@ def streaming_function(
         codes, cache = method.encode_chunk(model.variables, token.cache, patch.reshape(1, -1), valid)
         if not hmm:
             return token._replace(cache=cache, code=codes.ravel()[0])
-        decoder, found = decode_codes(hmm, model.codebooks, token.decoder, codes, valid, np.ones(1, bool))
+        decoder, found = decode_codes(hmm, jnp.asarray(model.codebooks), token.decoder, codes, valid, np.ones(1, bool))
         return TokenState(cache, decoder, codes.ravel()[0], found[0])
 
     def step(state: RowState, row: Float[Array, " channels"]) -> tuple[RowState, dict[str, Array]]:

@@ -1,4 +1,4 @@
-// Each animal as a dot, for the column of data.table and the measure that are chosen.
+// Each animal as a dot, for the column of data.table and the measure that are chosen. It is drawn as it comes into view.
 
 function drawCohorts() {
   const { cohorts, measures, level } = data.comparisons[byId("by").selectedIndex];
@@ -33,7 +33,7 @@ function drawCohorts() {
 }
 
 if (data.comparisons.length) {
-  drawCohorts();
+  const inView = new IntersectionObserver(entries => entries.some(entry => entry.isIntersecting) && drawCohorts());
+  inView.observe(byId("dots"));
   for (const id of ["by", "measure"]) byId(id).addEventListener("change", drawCohorts);
-  document.addEventListener("renamed", drawCohorts);
 }

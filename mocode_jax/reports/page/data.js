@@ -12,8 +12,8 @@ function element(tag, properties = {}, ...children) {
 
 // Undoes the differences. Bytes wrap around, as they did when they were taken.
 async function unpack(text, Type = Float64Array) {
-  const packed = new Blob([Uint8Array.from(atob(text), letter => letter.charCodeAt(0))]);
-  const values = new Type(await new Response(packed.stream().pipeThrough(new DecompressionStream("deflate"))).arrayBuffer());
+  const packed = new Response(Uint8Array.from(atob(text), letter => letter.charCodeAt(0))).body;
+  const values = new Type(await new Response(packed.pipeThrough(new DecompressionStream("deflate"))).arrayBuffer());
   for (let i = 1; i < values.length; i++) values[i] += values[i - 1];
   return values;
 }

@@ -1,6 +1,7 @@
 // Plays one recording from any moment: its skeleton or traces, its video, and its ribbons.
 
 const SPAN = 10, RIBBON = 22, LANE = 34;  // seconds across the timeline; pixels
+const PREFIXES = { groups: "", labels: "labelled: ", predictions: "predicted: " };
 const player = { recording: null, time: 0, playing: false, tick: null };
 
 const valueName = (layer, value) => (layer === "groups" ? groupName(value) : data.labels.names[value]);
@@ -67,7 +68,7 @@ function drawMoment() {
       const text = valueName(name, values[bout]);
       if (context.measureText(text).width < right - left - 6) context.fillText(text, left + 3, top + RIBBON * row + 15);
     }
-    return `${name.slice(0, -1)}: ${at(time) === null ? "none" : valueName(name, at(time))}`;
+    return PREFIXES[name] + (at(time) === null ? "none" : valueName(name, at(time)));
   });
   drawPlayhead(context, width / 2, height);
   const note = kept ? [] : ["the report has no room for the motion here"];

@@ -24,8 +24,8 @@ from mocode_jax.segmentation.agreement import cluster_scores
 
 CODES = 1024
 """At most so many are shown, so that a report stays small whatever the model."""
-SCRIPTS = ("data", "drawing", "names", "player", "cards"), ("ethogram", "cohorts")
-"""Those before Plotly, so that the cards need not wait for it, and those after."""
+SCRIPTS = ("data", "drawing", "names", "player", "cards", "plots"), ("ethogram", "cohorts")
+"""Those that run at once, and those that `plots.js` runs after Plotly."""
 
 
 class Material(NamedTuple):

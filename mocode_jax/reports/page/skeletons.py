@@ -17,7 +17,7 @@ from mocode_jax.data.preprocessing.size import at_one_zoom, distance_quantiles, 
 from mocode_jax.io.points import Points
 
 AZIMUTH, ELEVATION = np.radians(30), np.radians(20)
-MARGIN, FOLLOWING = 0.68, 0.4
+MARGIN, FOLLOWING = 0.6, 0.4
 """The view's radius around a body, as a share of its span; and the seconds over which the camera is smoothed."""
 
 
