@@ -46,14 +46,38 @@ def describe(x, rate):
     return np.concatenate(parts, 1).astype(np.float32)
 
 
-def scores(task, seed):
-    """Of each task, by the better of the two classifiers on the scored subjects themselves."""
+def described(task):
+    """Each recording's statistics, and how many rows each of them stands for."""
     tables = task.train | task.scored
     raw = {name: signals(table) for name, table in tables.items()}
     scaler = StandardScaler().fit(np.concatenate([raw[name][::10] for name in task.train]))
     rates = {name: (len(table) - 1) / np.ptp(table.time) for name, table in tables.items()}
     strides = {name: max(1, round(rate / RATE)) for name, rate in rates.items()}
-    features = {name: describe(scaler.transform(x), rates[name])[:: strides[name]].copy() for name, x in raw.items()}
+    return {
+        name: describe(scaler.transform(x), rates[name])[:: strides[name]].copy() for name, x in raw.items()
+    }, strides
+
+
+def kmeans(x, count, seed):
+    pipeline = make_pipeline(StandardScaler(), PCA(16, random_state=seed), KMeans(count, n_init=4, random_state=seed))
+    return pipeline.fit(x[np.random.default_rng(seed).permutation(len(x))[:EXAMPLES]])
+
+
+def of_rows(answer, task, features, strides):
+    """For the scored recordings."""
+    return np.concatenate([answer(features[name]).repeat(strides[name])[: len(x)] for name, x in task.scored.items()])
+
+
+def clusters(task, count, seed):
+    features, strides = described(task)
+    return of_rows(
+        kmeans(np.concatenate([features[name] for name in task.train]), count, seed).predict, task, features, strides
+    )
+
+
+def scores(task, seed):
+    """Of each task, by the better of the two classifiers on the scored subjects themselves."""
+    features, strides = described(task)
     x = np.concatenate([features[name] for name in task.train])
     order, true, found = np.random.default_rng(seed).permutation(len(x)), truth(task.scored), {}
 
@@ -61,8 +85,7 @@ def scores(task, seed):
         return np.concatenate([labels(name, table)[:: strides[name]] for name, table in task.train.items()])
 
     def by_row(answer):
-        rows = (answer(features[name]).repeat(strides[name])[: len(tables[name])] for name in task.scored)
-        return np.concatenate(list(rows))
+        return of_rows(answer, task, features, strides)
 
     def classified(classifier, y):
         rows = order[y[order] != ""][:EXAMPLES]
@@ -78,6 +101,5 @@ def scores(task, seed):
         )
         linear = make_pipeline(StandardScaler(), LogisticRegression(alpha=20, max_iter=150))
         found[name] = max(classified(trees, y), classified(linear, y))
-    clusters = make_pipeline(StandardScaler(), PCA(16, random_state=seed), KMeans(GROUPS, n_init=4, random_state=seed))
-    members = clusters.fit(x[order[:EXAMPLES]]).predict(x)
-    return found | {"no labels": score(true, named(by_row(clusters.predict), members, every))}
+    fitted = kmeans(x, GROUPS, seed)
+    return found | {"no labels": score(true, named(by_row(fitted.predict), fitted.predict(x), every))}

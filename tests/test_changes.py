@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from own_files import gait_frame
+from sklearn.metrics import normalized_mutual_info_score
 from test_storage import Bucket, bucket  # noqa: F401
 from tiny import MOTION_CODE, contents, matched_scores
 
@@ -118,6 +119,9 @@ def test_the_label_free_score_is_that_of_the_files_that_segment_writes(original,
     files = mc.segment(original, original / "source", tmp_path, int(truth.max()) + 1)
     truths = np.split(truth, np.cumsum(list(map(len, recordings)))[:-1])
     scores = matched_scores(truths, [pd.read_csv(file)["group"].to_numpy() for file in files])
+    groups = pd.concat(map(pd.read_csv, files))["group"]
+    scores["nmi"] = 100 * normalized_mutual_info_score(truth, groups)
+    scores["purity"] = 100 * pd.crosstab(groups.to_numpy(), truth).max(axis=1).sum() / len(truth)
     results = read_results(mc.load(original).workdir)
     assert results.features["trained model"].scores["label_free"] == pytest.approx(scores)
 

@@ -69,7 +69,7 @@ def test_t20_through_the_commands(tmp_path, capsys):
     for words in ("Linear", "1-NN", "untrained model", "raw inputs", "69.3", "70.8 with that probe and 75.7"):
         assert words in output
     assert json.loads((tmp_path / "probe.json").read_text())["step"] == 3
-    assert [imread(file).std() > 0.02 for file in (tmp_path / "figures").iterdir()] == [True] * 6
+    assert [imread(file).std() > 0.02 for file in (tmp_path / "figures").glob("*.png")] == [True] * 6
     assert mc.load(tmp_path).embed(np.zeros((7, 16, 2))).shape == (7, 5)
 
 

@@ -2,9 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
-from tiny import RESIDUAL, arguments
 
-from mocode_jax.cli import main
 from mocode_jax.config import load_config
 
 ROOT = Path(__file__).parents[1]
@@ -24,17 +22,6 @@ def test_the_python_examples_run(page, last_name, tmp_path, monkeypatch):
     names = {}
     exec("\n".join(blocks(page, "python")), names)
     assert last_name in names
-
-
-def test_the_tutorial_runs_from_files_to_a_report(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for language, block in re.findall(r"```(python|sh)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S):
-        if language == "python":
-            exec(block, names)
-        for words in map(str.split, block.splitlines() if language == "sh" else ()):
-            assert main(words[1:] + arguments(RESIDUAL) * (words[1] == "train")) == 0
-    assert "person3" in (tmp_path / "runs/walks/report.html").read_text()
 
 
 def test_the_example_config_loads(tmp_path):

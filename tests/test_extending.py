@@ -200,7 +200,7 @@ def test_a_registered_model_with_codes_gets_groups_and_a_report_and_is_told_what
     np.testing.assert_array_equal(model.encode(x), expected)
     assert set(model.segment(x, 2)) <= {0, 1}
     page = mc.report(tmp_path).read_text()
-    assert all(f'<section id="{name}">' in page for name in ("model", "codes", "graph", "durations"))
+    assert all(f' id="{name}">' in page for name in ("model", "codes", "graph", "durations"))
     assert (tmp_path / "figures/my_axes.png").exists()
     with pytest.raises(mc.MocodeError, match="`decode`, which Signs does not define"):
         model.decode(expected)

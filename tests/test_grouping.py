@@ -78,6 +78,8 @@ def test_no_stretch_is_shorter_than_half_the_time_scale(seed, reach):
 
 def test_groups_are_paired_with_labels_once_for_all_recordings():
     truths = [np.array([0, 0, 0, 1]), np.array([1, 1, 0, -1])]
-    assert matched_scores(truths, [np.array([2, 2, 2, 0]), np.array([2, 0, 1, 1])])["accuracy"] == pytest.approx(
+    assert matched_scores(truths, [np.array([1, 1, 1, 1]), np.array([1, 0, 1, 0])])["accuracy"] == pytest.approx(
         500 / 7
     )
+    more_than_labels = [np.array([2, 2, 2, 0]), np.array([2, 0, 1, 1])]
+    assert matched_scores(truths, more_than_labels)["accuracy"] == pytest.approx(600 / 7)

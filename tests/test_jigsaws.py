@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from jigsaws_download import trial, write_jigsaws
 from tiny import MOTION_CODE, arguments, dataset_of
+from tutorials import script_data
 
 import mocode_jax as mc
 from mocode_jax.cli import main
@@ -96,8 +97,8 @@ def test_one_command_runs_both_schemes_and_the_nearest_neighbour_shows_the_leak(
     scores = results["repetitions"]["features"]["trained model"]["scores"]
     assert scores["decoded"]["accuracy"] == pytest.approx(np.mean(accuracies))
 
-    page = mc.report(tmp_path).read_text()
-    assert page.count("held out</span>") == 4
+    page = mc.report(tmp_path, groups=3).read_text()
+    assert ["predictions" in x["layers"] for x in script_data(tmp_path / "report.html")["recordings"]] == [True] * 4
     assert "Leaving out subjects in turn" in page
     assert main([*train, "seed=1"]) == main([*train, "train.steps=2"]) == 1
     assert json.loads((tmp_path / "config.json").read_text())["train"]["steps"] == 4

@@ -1,19 +1,19 @@
 import json
 import shutil
+from xml.etree import ElementTree
 
 import networkx as nx
 import pandas as pd
 import pytest
+from browser import changes, click_ethogram, opened
 from own_files import OWN, gait_frame
-from playwright.sync_api import sync_playwright
+from tutorials import script_data
 
 import mocode_jax as mc
 from mocode_jax.cli import main
 from mocode_jax.io.spreadsheets import table_csv
 
 NAME, LABEL, CHANNEL, SUBJECT = '<img src=x> & "it\'s"', "=<b>$\\walk$</b>", "<i>$hip$ & 'co'", "../<u>ö"
-QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking"
-QUIET += " --disable-component-update --disable-sync"
 
 
 @pytest.fixture(scope="module")
@@ -26,63 +26,37 @@ def run(tmp_path_factory):
         frame.assign(subject=[SUBJECT, "y", "z"][i]).to_csv(source / f"{name}.csv", index=False)
     mc.fit(source, workdir=home / "run", overrides={**OWN, "train.steps": 30})
     mc.probe(home / "run")
-    assert main(["report", "--workdir", str(home / "run")]) == 0
+    assert main(["report", "--workdir", str(home / "run"), "--groups", "4"]) == 0
     return home / "run"
 
 
 def test_in_a_browser_every_section_shows_and_names_stay_text(run, tmp_path):
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
-        pytest.skip("no Chromium on the PATH")
-    address, events = shutil.copyfile(run / "report.html", tmp_path / "alone.html").as_uri(), []
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=chromium, args=QUIET.split()) as browser,
-    ):
-        page = browser.new_context(offline=True).new_page()
-        page.on("request", lambda request: request.url.startswith((address, "data:")) or events.append(request.url))
-        page.on("console", lambda message: events.append(message.text))
-        page.goto(address)
+    with opened(shutil.copyfile(run / "report.html", tmp_path / "alone.html")) as page:
         sections = page.eval_on_selector_all("section", "all => all.map(section => section.id)")
-        assert sections == [
-            "training",
-            "probe",
-            "graph",
-            "subjects",
-            "keyframes",
-            "durations",
-            "recordings",
-            "codes",
-            "settings",
-        ]
-        for section in sections[:-1]:
-            page.click(f"nav a[href='#{section}']")
-            assert page.locator(f"#{section} img").first.is_visible()
+        assert sections == ["groups", "ethogram", "cohorts", "transitions", "labels", "probe", "details"]
+        assert changes(page, ".traces canvas")
+        click_ethogram(page, 0.02, 0.1)
+        assert page.inner_text("#moment").startswith(NAME)
+        assert page.locator("#plot .ytick text").first.text_content() == NAME
+        page.select_option("#layer", "labels")
+        page.wait_for_selector("#legend >> text=walk$")
+        for summary in page.locator("summary").all():
+            summary.click()
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 100)")
         text = page.inner_text("body")
-        assert [
-            words for words in (NAME, LABEL, CHANNEL, SUBJECT, "predictions", "raw inputs") if words not in text
-        ] == []
-        assert page.locator("script, u, img[src=x]").count() == 0
-        page.click("summary >> nth=0")
-        assert not page.locator("details .strip").first.is_visible()
-    assert events == []
+        expected = NAME, LABEL, CHANNEL, SUBJECT, "predicted: ", "raw inputs", "NMI", "without retraining"
+        assert [words for words in expected if words not in text] == []
+        assert page.locator("u, img[src=x]").count() == 0
     assert str(run.parent) not in text
 
 
 def test_figures_and_graphs_are_files_too(run):
     files = {file.name for file in (run / "figures").iterdir()}
-    drawn = (
-        "training",
-        "confusion",
-        "timeline",
-        "attention",
-        "durations",
-        "snippets",
-        "graph",
-        "subject_graphs",
-        "sharing",
-    )
-    assert files >= {*(f"{name}.png" for name in drawn), "graph_subject_y.graphml", "graph_subject_.._u_ö.graphml"}
+    drawn = "training confusion timeline attention durations snippets graph subject_graphs sharing"
+    drawn += " ethogram usage transitions groups_and_labels"
+    assert files >= {f"{name}.{ending}" for name in drawn.split() for ending in ("png", "svg")}
+    assert files >= {"graph_subject_y.graphml", "graph_subject_.._u_ö.graphml"}
+    assert LABEL in "".join(ElementTree.parse(run / "figures/groups_and_labels.svg").getroot().itertext())
     study, graph = mc.study(run), nx.read_graphml(run / "figures/graph.graphml", node_type=int)
     assert sum(count for _, count in graph.nodes(data="count")) == sum(t.keyframes.sum() for t in study.timelines) > 0
     assert graph.size("weight") == sum(study.graph(subject).size("weight") for subject in study.subjects)
@@ -106,7 +80,7 @@ def test_a_report_needs_no_labels_and_shows_no_stale_scores(run, tmp_path):
     page = mc.report(copy, {"data.source": source}).read_text()
     assert "has not been scored" in page
     assert "This needs labels" in page
-    assert ">predictions<" not in page
+    assert [[*x["layers"]] for x in script_data(copy / "report.html")["recordings"]] == [["groups"]] * 3
 
 
 def test_formulas_are_written_as_text():

@@ -29,7 +29,7 @@ class Video(NamedTuple):
         with _decoding(path) as (container, stream):
             rate = float(stream.average_rate or stream.guessed_rate)
             seconds = stream.frames / rate if stream.frames else (container.duration or 0) / 1e6
-            return cls(path, seconds, rate, (stream.width, stream.height))
+            return cls(path, seconds, rate, (stream.cctx.width, stream.cctx.height))
 
     def frames(self, times: Sequence[float]) -> Iterator[Image.Image]:
         """The frame at each of `times`, which ascend and count from the first frame. They stop where it ends."""

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from mocode_jax.errors import MocodeError
 from mocode_jax.inference.export.graph import Graph, Value, onnx_type
 
 SAME = {
@@ -72,6 +73,10 @@ def _take(graph: Graph, x: Value, places: Any) -> str:
     return graph.Gather(_reshape(graph, x, [-1]), places)
 
 
+def _take_either(graph: Graph, x: Value, more: Value, places: Any) -> str:
+    return graph.Gather(graph.Concat(*(_reshape(graph, own, [-1]) for own in (x, more)), axis=0), np.asarray(places))
+
+
 def _places(x: Value) -> np.ndarray:
     return np.arange(math.prod(x.shape), dtype=np.int32).reshape(x.shape)
 
@@ -101,8 +106,16 @@ def _dynamic_slice(graph: Graph, out: Any, x: Value, *starts: Value, slice_sizes
 
 
 def _pad(graph: Graph, out: Any, x: Value, fill: Value, *, padding_config: Any) -> str:
-    places = np.asarray(jax.lax.pad(_places(x), np.int32(math.prod(x.shape)), padding_config))
-    return graph.Gather(graph.Concat(_reshape(graph, x, [-1]), _reshape(graph, fill, [1]), axis=0), places)
+    return _take_either(graph, x, fill, jax.lax.pad(_places(x), np.int32(math.prod(x.shape)), padding_config))
+
+
+def _scatter(
+    graph: Graph, out: Any, x: Value, starts: Value, updates: Value, *, dimension_numbers: Any, mode: Any, **_: Any
+) -> str:
+    if not isinstance(starts, np.ndarray):
+        raise MocodeError("The model sets values at computed places, for which there is no translation to ONNX.")
+    places = jax.lax.scatter(_places(x), starts, math.prod(x.shape) + _places(updates), dimension_numbers, mode=mode)
+    return _take_either(graph, x, updates, places)
 
 
 def _slice(graph: Graph, out: Any, x: Value, *, start_indices: Any, limit_indices: Any, strides: Any) -> str:
@@ -160,6 +173,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "rem": lambda graph, out, *inputs: graph.Mod(*inputs, fmod=1),
     "rev": _reverse,
     "rsqrt": lambda graph, out, x, **_: graph.Reciprocal(graph.Sqrt(x)),
+    "scatter": _scatter,
     "select_n": _select,
     "slice": _slice,
     "sort": _sort,
