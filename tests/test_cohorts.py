@@ -158,7 +158,7 @@ def test_a_planted_difference_is_found_between_animals_and_within_them():
 @pytest.mark.parametrize(
     "text",
     [
-        "recording,Age\nx.csv,old\ny,young",
+        'recording,Notes,Age\nx.csv,"two\nlines",old\ny,5" long,young',
         "Our mice\n\nAge;File name\nold;X\n;\nyoung;Y\n",
         "animal\tAge\nS1\told\ny\tyoung",
     ],

@@ -49,7 +49,6 @@ def compare(
         ethograms.append(Ethogram.of(table, found, model.stats.preprocessing))
     comparison = compare_cohorts(ethograms, named.names, by)
     figures = {f"{measure}.svg": svg(cohorts_figure(comparison, measure)) for measure in DRAWN}
-    derived.write(
-        {"comparison.csv": frame_csv(comparison.tests), "animals.csv": frame_csv(comparison.animals), **figures}
-    )
+    results = {"comparison.csv": comparison.tests, "animals.csv": comparison.animals}
+    derived.write({name: frame_csv(x, digits=6) for name, x in results.items()} | figures)
     return comparison

@@ -11,7 +11,7 @@ from mocode_jax.io.annotations import OUR_HEADERS, annotation_kind
 from mocode_jax.io.failures import StorageError, naming
 from mocode_jax.io.reading import find_files
 from mocode_jax.io.storage import location, write_whole
-from mocode_jax.io.table import listed, tell
+from mocode_jax.io.table import listed, tell, told_together
 from mocode_jax.paths import Place, absolute_path, is_remote
 
 Files = Place | Sequence[Place]
@@ -24,7 +24,9 @@ class Outputs:
     def __init__(self, files: Files, out: Place) -> None:
         given = [absolute_path(file) for file in ([files] if isinstance(files, str | os.PathLike) else files)]
         kinds = {path: "" if path == place else annotation_kind(path) for place in given for path in find_files(place)}
-        tell((path.name, "it holds labels or codes, and is left out") for path, kind in kinds.items() if kind)
+        tell(
+            (path.name, "it holds labels, facts or codes, and is no recording") for path, kind in kinds.items() if kind
+        )
         self.tables = [path for path, kind in kinds.items() if kind == "table"]
         """The files of facts about recordings that lie among the inputs."""
         self._inputs = list({path.resolve(): path for path, kind in kinds.items() if not kind}.values())
@@ -41,6 +43,7 @@ class Outputs:
     def has(self, name: str) -> bool:
         return (self.folder / name).exists()
 
+    @told_together()
     def each(self, results: Callable[[Path], Iterator[tuple[str, bytes]]]) -> Written:
         """A bad file does not hold up the others. All are named at the end."""
         written, problems = Written(), []

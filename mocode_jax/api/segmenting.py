@@ -79,10 +79,13 @@ def segment(
             log.info("Against their labels: NMI %(nmi).1f%%, purity %(purity).1f%%", cluster_scores(counts))
 
     try:
-        return outputs.each(results)
-    finally:
-        if ethograms:  # also after a bad file, so that the tables match the files beside them
+        written = outputs.each(results)
+    except MocodeError:
+        if ethograms:  # a bad file does not hold up the others' tables
             summarize()
+        raise
+    summarize()
+    return written
 
 
 def _tables_of_run(model: CodeModel) -> list[Path]:

@@ -25,8 +25,10 @@ def tables(ethograms: Sequence[Ethogram], names: Names) -> Iterator[tuple[str, s
     yield FILES[-1], frame_csv(frame) if labels else None
 
 
-def frame_csv(frame: pd.DataFrame) -> str:
-    """With empty cells for NaN."""
+def frame_csv(frame: pd.DataFrame, digits: int | None = None) -> str:
+    """With empty cells for NaN, and perhaps only so many significant digits."""
+    if digits:
+        frame = frame.assign(**frame.select_dtypes("float").map(lambda x: float(f"{x:.{digits}g}")))
     return table_csv(**{name: x.astype(object).where(x.notna(), "").tolist() for name, x in frame.items()})
 
 

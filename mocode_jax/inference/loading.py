@@ -73,10 +73,11 @@ def overridden(directory: Workdir, overrides: Overrides) -> Config:
     return config
 
 
-def reopen(directory: Workdir, overrides: Overrides) -> tuple[Model, Dataset]:
-    """A run's model with its data."""
+def reopen(directory: Workdir, overrides: Overrides, *, tables: bool = False) -> tuple[Model, Dataset]:
+    """A run's model with its data. Its `tables` take memory, and are kept only on request."""
     config, model = overridden(directory, overrides), load(directory.path)
-    return dataclasses.replace(model, config=config), open_data(config, directory, "score")[0]
+    dataset = open_data(config, directory, "score")[0]
+    return dataclasses.replace(model, config=config), dataset if tables else dataclasses.replace(dataset, tables=())
 
 
 def trained_folds(directory: Workdir, config: Config) -> dict[str, list[Workdir]]:

@@ -93,7 +93,7 @@ def with_labels(tables: Sequence[Table], files: Sequence[Path]) -> list[Table]:
 
 def with_attributes(tables: Sequence[Table], files: Sequence[Path], *, strict: bool = True) -> list[Table]:
     """Each recording's `subject`, `label` and metadata. Unless `strict`, a file may be mostly of other recordings."""
-    facts: list[dict[str, str]] = [{} for _ in tables]
+    facts, unsure = [dict[str, str]() for _ in tables], set[tuple[int, str]]()
     for path in files:
         rows = _facts(path)
         if rows and "recording" not in rows[0][1]:
@@ -103,7 +103,17 @@ def with_attributes(tables: Sequence[Table], files: Sequence[Path], *, strict: b
         for (line, row), places in zip(rows, owners, strict=True):
             for place, (column, value) in product(places, row.items()):
                 if value and facts[place].setdefault(column, value) != value:
-                    raise MocodeError(f"{path}: line {line} gives {tables[place].name} a second {column}. Keep one.")
+                    if column in ("subject", "label"):
+                        raise MocodeError(
+                            f"{path}: line {line} gives {tables[place].name} a second {column}. Keep one."
+                        )
+                    unsure.add((place, column))
+    for place, column in unsure:
+        del facts[place][column]
+    tell(
+        (tables[place].name, f"it is given two values of {column}, so neither is used")
+        for place, column in sorted(unsure)
+    )
     joined = []
     for table, own in zip(tables, facts, strict=True):
         roles = {role: own.pop(role) for role in ("subject", "label") if role in own}
@@ -149,10 +159,10 @@ def _facts(path: Path) -> list[Row]:
         if not (header := next(filter(None, ways), None)) or not {"recording", "subject"} & set(_roles(header)):
             raise MocodeError(NO_COLUMN.format("recording or subject, and what is known of each"))
         roles = {role: i for role, i in _roles(header).items() if role in ("recording", "subject", "label")}
-        named = [(name, i) for i, name in enumerate(header.names) if name and name.lower() not in roles]
-        if len({word_key(name) for name, _ in named}) < len(named):
-            raise MocodeError("two columns have one name. Rename one.")
-        columns = {name: i for name, i in named if i != roles.get("recording")} | roles
+        keys = list(map(word_key, header.names))
+        names = [f"{name}_{i + 1}" if keys[i] in keys[:i] else name for i, name in enumerate(header.names)]
+        others = [i for i, key in enumerate(keys) if key and key not in roles and i != roles.get("recording")]
+        columns = {names[i]: i for i in others} | roles
         return [(line, {name: cells[i] for name, i in columns.items()}) for line, cells in read_rows(path, header)]
 
 

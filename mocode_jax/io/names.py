@@ -34,7 +34,7 @@ def read_names(path: Path) -> list[Name]:
                 continue
             if not (number := re.fullmatch(r"(\d{1,3})([.,]0*)?", row["group"])):
                 raise MocodeError(f"line {line} has {row['group'][:20]!r} where a group's number belongs. Mend it.")
-            if len(name) > LONGEST_NAME or not name.isprintable():
+            if len(name) > LONGEST_NAME or re.search(r"[\x00-\x1f]", name):
                 raise MocodeError(f"line {line}: a name is up to {LONGEST_NAME} printable characters. Shorten it.")
             if not (grouping := row.get("grouping", "")):
                 raise MocodeError(

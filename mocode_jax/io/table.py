@@ -5,7 +5,9 @@ import logging
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -18,6 +20,8 @@ from numpy.typing import ArrayLike
 from mocode_jax.errors import MocodeError
 
 log = logging.getLogger(__name__)
+
+_waiting: ContextVar[list[tuple[str, str]] | None] = ContextVar("notes", default=None)
 
 UNLABELLED = -1
 """Where labels are numbers."""
@@ -188,8 +192,22 @@ def listed(names: Sequence[object], most: int = 6) -> str:
 
 def tell(notes: Iterable[tuple[str, str]]) -> None:
     """Log each (recording, note), with recordings that share a note on one line."""
+    if (waiting := _waiting.get()) is not None:
+        waiting.extend(notes)
+        return
     by_note = defaultdict(list)
     for name, note in notes:
         by_note[note].append(name)
     for note, names in by_note.items():
         log.warning("%s: %s", listed(names, 3), note)
+
+
+@contextmanager
+def told_together() -> Iterator[None]:
+    """Holds back `tell` until the end, for a loop over many files."""
+    token = _waiting.set(notes := list[tuple[str, str]]())
+    try:
+        yield
+    finally:
+        _waiting.reset(token)
+        tell(notes)

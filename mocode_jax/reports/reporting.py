@@ -128,7 +128,7 @@ def _open(directory: Workdir, overrides: Overrides) -> _Run:
         )
     scores, steps, basis, agreeing = stored_scores([directory, *runs], overrides), [], "", True
     for run in runs:
-        model, dataset = reopen(run, overrides)
+        model, dataset = reopen(run, overrides, tables=run is runs[0])
         steps.append(model.step)
         basis += dataset.basis
         agreeing &= (current := scores[run].are_of(model.step, dataset.basis, dataset))
