@@ -50,5 +50,5 @@ def compare(
     comparison = compare_cohorts(ethograms, named.names, by)
     figures = {f"{measure}.svg": svg(cohorts_figure(comparison, measure)) for measure in DRAWN}
     results = {"comparison.csv": comparison.tests, "animals.csv": comparison.animals}
-    derived.write({name: frame_csv(x, digits=6) for name, x in results.items()} | figures)
+    derived.write({**{name: frame_csv(x, digits=6) for name, x in results.items()}, **figures})
     return comparison

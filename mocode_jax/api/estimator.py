@@ -50,6 +50,9 @@ class MotionEstimator(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfor
         classes_: The labels of `y`.
     """
 
+    model_: FrameModel
+    classes_: np.ndarray
+
     def __init__(
         self,
         rate: float | None = None,
@@ -66,7 +69,8 @@ class MotionEstimator(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfor
         """A row has no label where `y` is None, NaN, empty or −1. Without `y`, only `transform` works."""
         check_consistent_length(X, y)
         parts, seed = self._tables(X, reset=True), {} if self.random_state is None else {"seed": self.random_state}
-        vars(self).pop("classes_", None)
+        if hasattr(self, "classes_"):
+            del self.classes_
         numbers = None if y is None else self._numbered(column_or_1d(y))
         settings = {**seed, **(self.overrides or {})}
         model = fit({table.name: table for _, table in parts}, self.rate, config=self.config, overrides=settings)
@@ -98,7 +102,7 @@ class MotionEstimator(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfor
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
 
-    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy on the rows that have a label."""
         y = column_or_1d(y)
         known, weights = _has_label(y), None if sample_weight is None else np.asarray(sample_weight)

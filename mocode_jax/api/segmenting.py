@@ -8,6 +8,7 @@ from mocode_jax.api.derived_files import DerivedFiles
 from mocode_jax.api.encoding import arrays, codes_csv, coding, encodings, load_finished, text_column
 from mocode_jax.api.outputs import Files, Outputs, Written
 from mocode_jax.datasets.custom import spelled_alike
+from mocode_jax.errors import MocodeError
 from mocode_jax.ethograms.annotation_files import boris_project, elan_file
 from mocode_jax.ethograms.ethogram import Ethogram, against_labels
 from mocode_jax.ethograms.tables import FILES, tables

@@ -105,7 +105,7 @@ def compare_cohorts(ethograms: Sequence[Ethogram], names: Mapping[int, str], by:
 
 def _measures(ethograms: Sequence[Ethogram], names: Mapping[int, str]) -> pd.Series:
     """Of one animal. A group that it never shows has no duration, and no transitions from it."""
-    groups, size = np.array([*names]), max(names) + 1
+    groups, size = [*names], max(names) + 1
     seconds, counts, transitions = (
         np.sum([getattr(ethogram.bouts, total)(size) for ethogram in ethograms], axis=0)
         for total in ("seconds", "counts", "transitions")

@@ -57,7 +57,7 @@ def _bouts(bouts: Bouts, names: Names) -> Columns:
 
 def _usage(bouts: Bouts, names: Names) -> Columns:
     groups = np.array([*names])
-    seconds, counts = bouts.seconds(groups.max() + 1)[groups], bouts.counts(groups.max() + 1)[groups]
+    seconds, counts = bouts.seconds(max(names) + 1)[groups], bouts.counts(max(names) + 1)[groups]
     total = seconds.sum() or np.nan
     medians = [
         np.median(bouts.duration[bouts.group == g]) if n else np.nan for g, n in zip(groups, counts, strict=True)

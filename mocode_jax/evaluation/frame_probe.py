@@ -109,7 +109,7 @@ class FrameProbe:
         """The decoded labels of its own recordings, each by a fit to the other folds."""
         found = dict[int, Labels]()
         for fold in np.unique(folds):
-            own, hmm = np.flatnonzero(folds == fold), self._regression.hmm(self.tuning, folds != fold)
+            own, hmm = np.flatnonzero(folds == fold).tolist(), self._regression.hmm(self.tuning, folds != fold)
             found.update(zip(own, self._decoded([self.recordings[i] for i in own], hmm), strict=True))
         return [found[i] for i in range(len(folds))]
 

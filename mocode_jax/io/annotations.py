@@ -116,7 +116,7 @@ def with_attributes(tables: Sequence[Table], files: Sequence[Path], *, strict: b
     )
     joined = []
     for table, own in zip(tables, facts, strict=True):
-        roles = {role: own.pop(role) for role in ("subject", "label") if role in own}
+        roles: dict[str, str] = {role: own.pop(role) for role in ("subject", "label") if role in own}
         joined.append(replace(table, attributes={**table.attributes, **roles}, metadata=own))
     return joined
 

@@ -64,7 +64,7 @@ class VideoFolder:
                 "Rename them."
             )
         tell((t.name, f"no video in {self._folder.name}") for t, x in zip(tables, found, strict=True) if not x)
-        return [path and Video.open(path) for path in found]
+        return [Video.open(path) if path else None for path in found]
 
     def _find(self, table: Table) -> Path | None:
         stem = word_key(table.file.stem if table.file else table.name)

@@ -81,6 +81,7 @@ class GroupStudy:
         )
         subjects, found = np.array([x.subject or x.name for x in self.ethograms])[owners], {}
         for group in self.names:
+            chosen = list[int]()
             if len(own := np.flatnonzero(bouts.group == group)):
                 centre = np.average(means[own], axis=0, weights=bouts.duration[own] + 1e-9)
                 short = bouts.duration[own] < np.median(bouts.duration[own])
@@ -88,15 +89,16 @@ class GroupStudy:
                 own = own[np.lexsort((np.square(means[own] - centre[None]).sum(1), lost, short))]
                 typical = own[: max(EXAMPLES, len(own) // 4)]
                 firsts = typical[np.sort(np.unique(subjects[typical], return_index=True)[1])]
-                own = [*dict.fromkeys([*firsts, *typical[:EXAMPLES]])]
-            found[group] = [Example(int(owners[i]), bouts.start[i], bouts.stop[i]) for i in own[:EXAMPLES]]
+                chosen = [*dict.fromkeys(np.r_[firsts, typical].tolist())][:EXAMPLES]
+            found[group] = [Example(int(owners[i]), bouts.start[i], bouts.stop[i]) for i in chosen]
         return found
 
     def comparisons(self, by: str | None) -> list[Comparison]:
         """By that column; or else by each that divides the animals into a few cohorts."""
         if by:
             return [compare_cohorts(self.ethograms, self.names, by)]
-        subjects, found = cohorts_of(self.tables, "subject") if "subject" in self.tables[0].facts else [], []
+        found = list[Comparison]()
+        subjects = cohorts_of(self.tables, "subject") if "subject" in self.tables[0].facts else []
         columns = {channel_key(name): name for table in self.tables for name in table.metadata}
         for column in columns.values():
             values = cohorts_of(self.tables, column)

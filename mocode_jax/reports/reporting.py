@@ -147,7 +147,8 @@ def _open(directory: Workdir, overrides: Overrides) -> _Run:
 def _gather(
     directory: Workdir, run: _Run, count: Count | None, seconds: float | None, by: str | None
 ) -> tuple[Material, list[Path]]:
-    model, study, groups, comparisons, tiles, drawn = run.model, None, None, list[Comparison](), list[Snippets](), {}
+    model, study, groups, drawn = run.model, None, None, dict[str, Figure]()
+    comparisons, tiles = list[Comparison](), list[Snippets]()
     if isinstance(model, FrameModel):
         represent = model.features().represent
         groups = GroupStudy.of(model, run.dataset, _groups(run, represent, count, seconds), represent)

@@ -64,7 +64,9 @@ def shares_figure(
     figure = Figure(figsize=(width + 0.5, height), layout="constrained")
     axes = figure.subplots()
     axes.pcolormesh(range(len(columns)), range(len(rows)), shares, cmap="Blues", vmin=0, vmax=100)
-    for i, j in np.argwhere(shares >= (0.5 if shares.size <= 400 else 5)) if max(shares.shape) <= CLASSES else ():
+    for i, j in (
+        np.argwhere(shares >= (0.5 if shares.size <= 400 else 5)).tolist() if max(shares.shape) <= CLASSES else ()
+    ):
         colour = "white" if shares[i, j] > 55 else "black"
         axes.text(j, i, f"{shares[i, j]:.0f}", ha="center", va="center", fontsize=8, color=colour, in_layout=False)
     axes.set_xticks(range(len(columns)), [plain(name, 24) for name in columns], rotation=45, ha="right", fontsize=8)

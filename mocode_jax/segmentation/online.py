@@ -48,8 +48,8 @@ class OnlineHmm:
         offsets, ahead = np.arange(hmm.edges[0], hmm.edges[-1]), int(hmm.edges[-1]) - 1
         spans = (hmm.edges[:-1, None] <= offsets) & (offsets < hmm.edges[1:, None])
         arrays = spans, hmm.kernel.reshape(-1, len(hmm.bias)), hmm.bias, hmm.transitions
-        spans, kernel, bias, transitions = (jnp.asarray(x.astype(np.float32)) for x in arrays)
-        return cls(spans, kernel, bias, transitions, ahead, delay - ahead)
+        masks, kernel, bias, transitions = (jnp.asarray(x.astype(np.float32)) for x in arrays)
+        return cls(masks, kernel, bias, transitions, ahead, delay - ahead)
 
     @property
     def delay(self) -> int:

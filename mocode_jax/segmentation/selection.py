@@ -17,8 +17,7 @@ from mocode_jax.segmentation.grouping import Grouping, Series, TooLittleData, Ve
 from mocode_jax.segmentation.hmm_grouping import HmmGrouping
 
 COUNTS = (4, 6, 8, 12, 16, 24, 32)
-TOLERANCE = 0.9
-"""The most groups are chosen whose stability is at least this share of the best."""
+TOLERANCE, CLEAR = 0.9, 0.9
 SCALE, SHORTEST, LONGEST = 2 / 3, 0.2, 4.0
 """The time scale as a share of the correlation time, and its limits in seconds."""
 SPLITS, RESTARTS = 3, 2
@@ -67,6 +66,17 @@ def time_scale(series: Sequence[Series], vectors: Vectors, rate: float) -> float
     return round(float(np.clip(SCALE * lag / rate, SHORTEST, LONGEST)), 1)
 
 
+def finest_stable(stabilities: dict[int, float]) -> int:
+    """The most groups that are nearly as stable as the best. A lone peak is often luck, unless it is a `CLEAR` one.
+
+    >>> finest_stable({4: 0.6, 8: 0.45, 12: 0.42, 16: 0.3}), finest_stable({4: 1.0, 8: 0.45, 12: 0.42})
+    (12, 4)
+    """
+    ranked = sorted(stabilities.values(), reverse=True)
+    best = ranked[0] if ranked[0] >= CLEAR else ranked[:2][-1]
+    return max(count for count, x in stabilities.items() if x >= min(best, TOLERANCE * best))
+
+
 class Resampling:
     """Fits groups to halves of the subjects; or failing those, of the recordings, or of one recording."""
 
@@ -75,7 +85,8 @@ class Resampling:
         self._pieces = _pieces(series, min(PIECE, math.ceil(sum(len(valid) for _, valid in series) / 4)))
         sources = np.array([source for _, source in self._pieces])
         ways = {"subjects": subjects[sources], "recordings": sources, "time": np.arange(len(sources))}
-        self._units, self._owners = next((x for x in ways.items() if np.ptp(x[1])), ("time", sources))
+        self._units = next((name for name, owners in ways.items() if np.ptp(owners)), "time")
+        self._owners = ways[self._units]
         self._compared = [piece for piece, _ in _sample(self._pieces, COMPARED)]
 
     def choose(self) -> tuple[int, dict[int, float]]:
@@ -84,8 +95,7 @@ class Resampling:
         means = {count: float(np.mean(x)) for count, *x in zip(COUNTS, *found, strict=False)}
         if not means:
             raise TooLittleData("There is too little data to choose the number of groups. Give it, as in --groups 2.")
-        best = max(means.values())
-        return max(count for count, x in means.items() if x >= min(best, TOLERANCE * best)), means
+        return finest_stable(means), means
 
     def stability(self, grouping: AnyGrouping, count: int, candidates: dict[int, float]) -> Stability:
         def restart(seed: int) -> list[float]:
@@ -137,6 +147,6 @@ def _pieces(series: Sequence[Series], size: int = PIECE) -> list[Piece]:
 
 def _sample(pieces: Sequence[Piece], tokens: int) -> list[Piece]:
     """At random, since evenly spaced pieces may all be the same part of a protocol."""
-    order = np.random.default_rng(0).permutation(len(pieces))
-    count = 1 + np.searchsorted(np.cumsum([len(pieces[i][0][1]) for i in order]), tokens)
-    return [pieces[i] for i in np.sort(order[:count])]
+    order = np.random.default_rng(0).permutation(len(pieces)).tolist()
+    count = 1 + int(np.searchsorted(np.cumsum([len(pieces[i][0][1]) for i in order]), tokens))
+    return [pieces[i] for i in sorted(order[:count])]

@@ -96,7 +96,7 @@ class RunningMedian:
         known, spacing = np.isfinite(values), _spacing(self._count)
         counts = self._count + known.cumsum()
         sample = np.concatenate([self._sample, values[known][-self._count % spacing :: spacing]])
-        due = UPDATES[slice(*UPDATES.searchsorted([self._count + 1, counts[-1] + 1]))]
+        due = UPDATES[slice(*UPDATES.searchsorted([self._count + 1, int(counts[-1]) + 1]))]
         found = (np.median(sample[: -(-count // spacing) : _spacing(count) // spacing]) for count in due.tolist())
         medians = np.array([self._median, *found])
         self._count, self._median = int(counts[-1]), medians[-1]

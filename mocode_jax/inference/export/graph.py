@@ -26,7 +26,7 @@ Value = Tensor | np.ndarray
 
 def stored_type(dtype: DTypeLike) -> np.dtype:
     """ONNX Runtime has few kernels for bfloat16, so all reals are float32."""
-    return np.dtype(np.float32 if jnp.issubdtype(dtype, jnp.floating) else dtype)
+    return np.dtype(np.float32 if jnp.issubdtype(np.dtype(dtype), jnp.floating) else dtype)
 
 
 def onnx_type(dtype: DTypeLike) -> int:

@@ -142,7 +142,7 @@ def _unstack(graph: Graph, out: Any, x: Value, *, axis: int) -> list[str]:
     return [graph.Gather(x, np.int32(i), axis=axis) for i in range(x.shape[axis])]
 
 
-def _integer_power(graph: Graph, out: Any, x: Value, *, y: int) -> str:
+def _integer_power(graph: Graph, out: Any, x: Value, *, y: int) -> Any:
     product = reduce(graph.Mul, [x] * abs(y), np.ones((), x.dtype))
     return graph.Reciprocal(product) if y < 0 else product
 

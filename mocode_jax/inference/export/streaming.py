@@ -52,7 +52,7 @@ def streaming_function(
         codes, cache = method.encode_chunk(model.variables, token.cache, patch.reshape(1, -1), valid)
         if not hmm:
             return token._replace(cache=cache, code=codes.ravel()[0])
-        decoder, found = decode_codes(hmm, jnp.asarray(model.codebooks), token.decoder, codes, valid, np.ones(1, bool))
+        decoder, found = decode_codes(hmm, jnp.asarray(model.codebooks), token.decoder, codes, valid, jnp.ones(1, bool))
         return TokenState(cache, decoder, codes.ravel()[0], found[0])
 
     def step(state: RowState, row: Float[Array, " channels"]) -> tuple[RowState, dict[str, Array]]:
@@ -77,8 +77,8 @@ def streaming_function(
 
     def stream(rows: Float[Array, "rows channels"], flat: Float[Array, " size"]) -> dict[str, Array]:
         pieces = jnp.split(jnp.where(flat[0] == 0, packed(first), flat)[1:], np.cumsum([x.size for x in leaves[:-1]]))
-        state = structure.unflatten(
-            x.reshape(like.shape).astype(like.dtype) for x, like in zip(pieces, leaves, strict=True)
+        state = jax.tree.unflatten(
+            structure, [x.reshape(like.shape).astype(like.dtype) for x, like in zip(pieces, leaves, strict=True)]
         )
         state, outputs = jax.lax.scan(step, state, rows)
         return outputs | {"next_state": packed(state)}

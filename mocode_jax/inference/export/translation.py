@@ -23,7 +23,8 @@ def translate(graph: Graph, jaxpr: Any, arguments: Sequence[Value]) -> list[Valu
     values.update(zip(jaxpr.invars, arguments, strict=True))
 
     def read(variable: Any) -> Value:
-        return np.asarray(variable.val, variable.aval.dtype) if isinstance(variable, Literal) else values[variable]
+        dtype = variable.aval.dtype
+        return np.asarray(variable.val, dtype) if isinstance(variable, Literal) else values[variable]
 
     for equation in _needed(jaxpr):
         values.update(zip(equation.outvars, _equation(graph, equation, [*map(read, equation.invars)]), strict=True))

@@ -44,7 +44,7 @@ def cards(study: GroupStudy) -> tuple[list[Card], tuple[float, float]]:
                 len(own),
                 len({x.subject or x.name for x in study.ethograms if group in x.bouts.group}),
                 np.quantile(own, (0.25, 0.5, 0.75)).tolist() if len(own) else [],
-                (heights / max(heights.max(), 1)).round(2).tolist(),
+                (heights / max(int(heights.max()), 1)).round(2).tolist(),
                 _commonest(study.transitions[:, group]),
                 _commonest(study.transitions[group]),
                 [(labels[i], share) for i, share in _commonest(counts[group])],

@@ -50,7 +50,7 @@ class Motion:
         recording, ethogram = example.recording, self._study.ethograms[example.recording]
         start, stop, times = example.start - ethogram.origin, example.stop - ethogram.origin, self._times(recording)
         middle, reach = (start + stop) / 2, min(stop - start + 2 * LEAD, LONGEST_EXAMPLE) / 2
-        first, last = np.searchsorted(times, [middle - reach, middle + reach])
+        first, last = np.searchsorted(times, [middle - reach, middle + reach]).tolist()
         step = self._step(recording, FASTEST)
         chosen = np.arange(max(0, min(first, last - 1)), max(last, 1), step)
         rows, times, points = self._rows(recording, chosen), times[chosen], None
@@ -63,7 +63,8 @@ class Motion:
             if self.view.individuals[0].body.up is None:
                 points = rows[:, [i for one in self.view.individuals for i in one.body.columns]].reshape(-1, 2)
         if video := videos[recording]:
-            found["video"] = video_clip(video, *(ethogram.video_speed(video) * times[[0, -1]]), points)
+            speed = ethogram.video_speed(video)
+            found["video"] = video_clip(video, speed * times[0], speed * times[-1], points)
         return found | {"recording": recording, "start": start, "stop": stop}
 
     def _traces(self, chosen: Sequence[Int[np.ndarray, " rows"]], samples: Sequence[Rows]) -> Traces:

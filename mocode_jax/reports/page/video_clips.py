@@ -20,7 +20,10 @@ def video_clip(
     frames = [ImageOps.pad(frame.crop(box), (SIDE, SIDE)) for frame in video.frames(times)]
     if not frames:
         return None
-    return {"image": image_address(Image.fromarray(np.vstack(frames)), lossless=False), "frames": len(frames)}
+    return {
+        "image": image_address(Image.fromarray(np.vstack([*map(np.asarray, frames)])), lossless=False),
+        "frames": len(frames),
+    }
 
 
 def _box(video: Video, points: Float[np.ndarray, "points 2"] | None) -> tuple[int, int, int, int] | None:
