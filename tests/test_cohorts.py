@@ -16,7 +16,7 @@ from mocode_jax.errors import MocodeError
 from mocode_jax.ethograms import rank_tests
 from mocode_jax.ethograms.cohorts import compare_cohorts
 from mocode_jax.ethograms.ethogram import Ethogram
-from mocode_jax.io.annotations import with_attributes
+from mocode_jax.io.facts import with_attributes
 from mocode_jax.io.table import Table
 from mocode_jax.segmentation.agreement import adjusted_rand_index, cluster_scores, contingency
 from mocode_jax.segmentation.bouts import Bouts

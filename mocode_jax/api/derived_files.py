@@ -7,17 +7,14 @@ from pathlib import Path
 from etils import epath
 
 from mocode_jax.errors import MocodeError
-from mocode_jax.io.storage import read_derived, read_json, write_json, write_whole
+from mocode_jax.io.storage import location, read_derived, read_json, write_json, write_whole
 
 
 class DerivedFiles:
     def __init__(self, out: Path | epath.Path) -> None:
         if out.exists() and not out.is_dir():
             raise MocodeError(f"{out} is a file. Give a folder as --out.")
-        self.out, self._record = (
-            out,
-            epath.Path(out / ".written.json") if isinstance(out, Path) else out / ".written.json",
-        )
+        self.out, self._record = out, location(out) / ".written.json"
         self._checksums = read_derived(self._record, lambda file: read_json(file, dict[str, int])) or {}
 
     def check(self, names: Iterable[str]) -> None:

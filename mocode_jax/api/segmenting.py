@@ -14,7 +14,8 @@ from mocode_jax.ethograms.ethogram import Ethogram, against_labels
 from mocode_jax.ethograms.tables import FILES, tables
 from mocode_jax.inference.codes import CodeModel
 from mocode_jax.inference.named_groups import Count, groups_in_use
-from mocode_jax.io.annotations import annotation_kind, with_attributes
+from mocode_jax.io.annotations import annotation_kind
+from mocode_jax.io.facts import with_attributes
 from mocode_jax.io.reading import TEXT, find_files
 from mocode_jax.io.table import tell
 from mocode_jax.io.videos import VideoFolder

@@ -1,10 +1,9 @@
-"""Files of labels: segments of time, and facts about whole recordings."""
+"""Files that speak of recordings: telling their kind, finding the recordings that they name, and reading labels."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice, product
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -36,9 +35,9 @@ def annotation_kind(path: Path) -> str:
     with path.open("rb") as start:
         if start.read(30).startswith(OUR_HEADERS + OUR_TABLES):
             return "codes"
-    if not (header := (sure := find_header(path, _is_annotation)) or find_header(path, _lists_recordings)):
+    if not (header := (sure := find_header(path, is_annotation)) or find_header(path, lists_recordings)):
         return ""
-    roles = _roles(header)
+    roles = column_roles(header)
     others = (key for i, key in enumerate(map(role_key, header.names)) if i not in roles.values())
     timed = any(TIME.fullmatch(key) and key != "date" for key in others)
     if sure and not timed and {"start", "stop", "label"} <= set(roles):
@@ -64,7 +63,7 @@ def with_labels(tables: Sequence[Table], files: Sequence[Path]) -> list[Table]:
     for path in files:
         stem = re.sub(r"[._ -]?(label|annotation)s?$", "", path.stem, flags=re.IGNORECASE)
         rows = _segments(path)
-        owners = _owners(path, [row.get("recording", stem) for _, row in rows], tables)
+        owners = named_tables(path, [row.get("recording", stem) for _, row in rows], tables)
         for (line, row), places in zip(rows, owners, strict=True):
             start, stop = (_seconds(row[role], path, line) for role in ("start", "stop"))
             if stop < start:
@@ -91,94 +90,36 @@ def with_labels(tables: Sequence[Table], files: Sequence[Path]) -> list[Table]:
     return labelled
 
 
-def with_attributes(tables: Sequence[Table], files: Sequence[Path], *, strict: bool = True) -> list[Table]:
-    """Each recording's `subject`, `label` and metadata. Unless `strict`, a file may be mostly of other recordings."""
-    facts, unsure = [dict[str, str]() for _ in tables], set[tuple[int, str]]()
-    for path in files:
-        rows = _facts(path)
-        if rows and "recording" not in rows[0][1]:
-            owners = _of_subjects(path, [row["subject"] for _, row in rows], tables, strict)
-        else:
-            owners = _owners(path, [row.pop("recording") for _, row in rows], tables, strict)
-        for (line, row), places in zip(rows, owners, strict=True):
-            for place, (column, value) in product(places, row.items()):
-                if value and facts[place].setdefault(column, value) != value:
-                    if column in ("subject", "label"):
-                        raise MocodeError(
-                            f"{path}: line {line} gives {tables[place].name} a second {column}. Keep one."
-                        )
-                    unsure.add((place, column))
-    for place, column in unsure:
-        del facts[place][column]
-    tell(
-        (tables[place].name, f"it is given two values of {column}, so neither is used")
-        for place, column in sorted(unsure)
-    )
-    joined = []
-    for table, own in zip(tables, facts, strict=True):
-        roles: dict[str, str] = {role: own.pop(role) for role in ("subject", "label") if role in own}
-        joined.append(replace(table, attributes={**table.attributes, **roles}, metadata=own))
-    return joined
-
-
-def _roles(header: Header) -> dict[str, int]:
+def column_roles(header: Header) -> dict[str, int]:
     """The first column of each."""
     keys = list(enumerate(map(role_key, header.names)))[::-1]
     roles = {role: i for role, pattern in ROLES.items() for i, key in keys if pattern.fullmatch(key)}
     return roles if header.separator != " " or len(roles) == len(keys) else {}
 
 
-def _is_annotation(header: Header) -> bool:
-    roles = set(_roles(header))
+def is_annotation(header: Header) -> bool:
+    roles = set(column_roles(header))
     return {"start", "stop", "label"} <= roles or ("recording" in roles and bool({"subject", "label"} & roles))
 
 
-def _lists_recordings(header: Header) -> bool:
-    return "recording" in _roles(header) and sum(map(bool, header.names)) > 1
-
-
-def _lists_subjects(header: Header) -> bool:
-    return "subject" in _roles(header) and sum(map(bool, header.names)) > 1
+def lists_recordings(header: Header) -> bool:
+    return "recording" in column_roles(header) and sum(map(bool, header.names)) > 1
 
 
 def _segments(path: Path) -> list[Row]:
     with reading(path):
-        if not (header := find_header(path, _is_annotation)) or not {"start", "stop", "label"} <= set(_roles(header)):
+        if not (header := find_header(path, is_annotation)) or not {"start", "stop", "label"} <= set(
+            column_roles(header)
+        ):
             raise MocodeError(NO_COLUMN.format("start, stop and label"))
-        roles = _roles(header)
+        roles = column_roles(header)
         for name in (header.names[roles[role]] for role in ("start", "stop")):
             if re.search(r"[(\[]\s*(ms|frame|sample|min)", name.lower()):
                 raise MocodeError(f"{name} is not in seconds. Convert it.")
         return [(line, {role: cells[i] for role, i in roles.items()}) for line, cells in read_rows(path, header)]
 
 
-def _facts(path: Path) -> list[Row]:
-    """A recording, subject or label stands under its role, and every other column under its own name."""
-    with reading(path):
-        ways = (find_header(path, accepts) for accepts in (_is_annotation, _lists_recordings, _lists_subjects))
-        if not (header := next(filter(None, ways), None)) or not {"recording", "subject"} & set(_roles(header)):
-            raise MocodeError(NO_COLUMN.format("recording or subject, and what is known of each"))
-        roles = {role: i for role, i in _roles(header).items() if role in ("recording", "subject", "label")}
-        keys = list(map(word_key, header.names))
-        names = [f"{name}_{i + 1}" if keys[i] in keys[:i] else name for i, name in enumerate(header.names)]
-        others = [i for i, key in enumerate(keys) if key and key not in roles and i != roles.get("recording")]
-        columns = {names[i]: i for i in others} | roles
-        return [(line, {name: cells[i] for name, i in columns.items()}) for line, cells in read_rows(path, header)]
-
-
-def _of_subjects(path: Path, names: Sequence[str], tables: Sequence[Table], strict: bool) -> list[list[int]]:
-    """The tables of each subject. One that has none is taken to be called after it."""
-    known = defaultdict(list)
-    for place, table in enumerate(tables):
-        known[word_key(str(table.attributes.get("subject", table.name)))].append(place)
-    if strict and not any(word_key(name) in known for name in names):
-        raise MocodeError(
-            f"{path} names none of the subjects ({listed([*known], 3)}). Give it a column called recording."
-        )
-    return [known[word_key(name)] for name in names]
-
-
-def _owners(path: Path, names: Sequence[str], tables: Sequence[Table], strict: bool = True) -> list[list[int]]:
+def named_tables(path: Path, names: Sequence[str], tables: Sequence[Table], strict: bool = True) -> list[list[int]]:
     """The tables that each name means: a recording, or a file with or without its folder and ending."""
     known: dict[str, list[int]] = {}
     for place, table in enumerate(tables):

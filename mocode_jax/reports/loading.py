@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,12 +12,13 @@ from mocode_jax.data.recording import Recording
 from mocode_jax.errors import MocodeError
 from mocode_jax.evaluation.predictions import FRAMES, Predictions
 from mocode_jax.evaluation.probing import probe
+from mocode_jax.evaluation.results import Results
 from mocode_jax.evaluation.stored import StoredScores, read_results
 from mocode_jax.inference.frames import FrameModel
-from mocode_jax.inference.loading import reopen
+from mocode_jax.inference.loading import overridden, reopen, trained_folds
 from mocode_jax.inference.model import Model
 from mocode_jax.io.failures import StorageError
-from mocode_jax.io.table import UNLABELLED
+from mocode_jax.io.table import UNLABELLED, Table
 from mocode_jax.paths import Place
 from mocode_jax.reports.study import Study, Timeline
 from mocode_jax.settings.fields import Role
@@ -24,6 +26,17 @@ from mocode_jax.settings.files import Overrides
 from mocode_jax.training.workdir import Workdir
 
 log = logging.getLogger(__name__)
+
+
+class ScoredRun(NamedTuple):
+    """A run, or the first fold of one, with the scores of the whole if they still hold."""
+
+    model: Model
+    dataset: Dataset
+    own_tasks: Sequence[Predictions]
+    results: Results | None
+    tasks: Sequence[Predictions]
+    notes: list[str]
 
 
 def study(workdir: Place, overrides: Overrides = None) -> Study:
@@ -82,3 +95,41 @@ def study_of(
     stats, targets = model.stats, model.stats.preparation.targets
     channels = targets.features if targets else stats.channels
     return Study(timelines, dataset.classes, channels, stats.targets or stats.inputs, coder.codebook if coder else None)
+
+
+def open_run(directory: Workdir, overrides: Overrides) -> ScoredRun:
+    overrides = with_probed_labels(directory, overrides)
+    config, runs, notes = overridden(directory, overrides), [directory], []
+    if config.data.is_cross_validated:
+        scheme, runs = next(iter(trained_folds(directory, config).items()))
+        notes.append(
+            f"Each recording has the predictions of the fold of {scheme} that held it out. Models differ between "
+            f"folds, so the groups, the codes and the model are those of {runs[0].path.name}."
+        )
+    scores, steps, basis, agreeing = stored_scores([directory, *runs], overrides), [], "", True
+    for run in runs:
+        model, dataset = reopen(run, overrides, tables=run is runs[0])
+        steps.append(model.step)
+        basis += dataset.basis
+        agreeing &= (current := scores[run].are_of(model.step, dataset.basis, dataset))
+        if run is runs[0]:
+            first = model, dataset, scores[run].tasks if current else ()
+    if min(steps) < model.config.train.steps:
+        notes.insert(0, f"Training is unfinished: this is step {min(steps):,} of {model.config.train.steps:,}.")
+    results, tasks, _ = scores[directory]
+    if results and not (agreeing and scores[directory].are_of(min(steps), basis, dataset)):
+        results, tasks = None, ()
+        notes.append("The checkpoint, labels or held-out recordings have changed since `mocode probe`. Run it again.")
+        log.warning(notes[-1])
+    return ScoredRun(*first, results, tasks, notes)
+
+
+def predicted_rows(tasks: Sequence[Predictions], tables: Sequence[Table]) -> dict[str, np.ndarray]:
+    """Where only the end of a recording was held out, its earlier rows are empty."""
+    held = {
+        name: x for task in tasks if task.task == FRAMES for name, x in task.by_recording(task.named(task.main)).items()
+    }
+    found = ((table, held.get(table.name, held.get(f"{table.name}_end"))) for table in tables)
+    return {
+        t.name: np.r_[np.full(len(t) - len(x), "", object), x] for t, x in found if x is not None and len(x) <= len(t)
+    }

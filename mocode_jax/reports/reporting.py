@@ -2,12 +2,10 @@
 
 import io
 import json
-import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -19,21 +17,19 @@ from mocode_jax.data.dataset import Dataset
 from mocode_jax.data.recording import Recording
 from mocode_jax.ethograms.cohorts import Comparison
 from mocode_jax.evaluation.predictions import FRAMES, Predictions
-from mocode_jax.evaluation.results import Results
 from mocode_jax.inference.frames import FrameModel
 from mocode_jax.inference.groups import training_codes
-from mocode_jax.inference.loading import overridden, reopen, trained_folds
 from mocode_jax.inference.model import Model
 from mocode_jax.inference.named_groups import Count, Groups, groups_in_use
 from mocode_jax.io.storage import write_json, write_whole
-from mocode_jax.io.table import UNLABELLED, Table
+from mocode_jax.io.table import UNLABELLED
 from mocode_jax.io.videos import VideoFolder
 from mocode_jax.paths import Place, is_remote
 from mocode_jax.reports import code_figures
 from mocode_jax.reports.figure_files import png, svg
 from mocode_jax.reports.group_figures import group_figures
 from mocode_jax.reports.group_study import GroupStudy
-from mocode_jax.reports.loading import stored_scores, study_of, with_probed_labels
+from mocode_jax.reports.loading import ScoredRun, open_run, predicted_rows, study_of
 from mocode_jax.reports.page.rendering import Material, render
 from mocode_jax.reports.page.script_data import script_data
 from mocode_jax.reports.run_figures import confusion_figure, curves_figure
@@ -45,25 +41,12 @@ from mocode_jax.settings.files import Overrides
 from mocode_jax.training.logs import logged_lines
 from mocode_jax.training.workdir import Workdir
 
-log = logging.getLogger(__name__)
-
 PASSING = [
     f"{name}.{ending}"
     for name in ("confusion", "confusion_of_wholes", "groups_and_labels")
     for ending in ("png", "svg")
 ]
 """Figures that the next report may lack. They are removed, so that none is of an earlier checkpoint."""
-
-
-class _Run(NamedTuple):
-    """A run, or the first fold of one, with the scores of the whole if they still hold."""
-
-    model: Model
-    dataset: Dataset
-    own_tasks: Sequence[Predictions]
-    results: Results | None
-    tasks: Sequence[Predictions]
-    notes: list[str]
 
 
 def figures(
@@ -76,7 +59,7 @@ def figures(
 ) -> list[Path]:
     """Write the report's figures as PNG and SVG, and the code graphs as GraphML, into `figures/`."""
     directory = Workdir(workdir)
-    return _gather(directory, _open(directory, overrides), groups, seconds, by)[1]
+    return _gather(directory, open_run(directory, overrides), groups, seconds, by)[1]
 
 
 def report(
@@ -96,7 +79,7 @@ def report(
         videos: A folder with the recordings' videos. Clips of them go into the page.
     """
     directory, folder = Workdir(workdir), VideoFolder(videos) if videos else None
-    run, data = _open(directory, overrides), None
+    run, data = open_run(directory, overrides), None
     made = _gather(directory, run, groups, seconds, by)[0]
     if study := made.groups:
         stats, found = run.model.stats, folder.of(study.tables) if folder else [None] * len(study.tables)
@@ -104,9 +87,7 @@ def report(
             stats.preparation.targets or stats.preprocessing,
             None if is_remote(workdir) else Path(directory.path),
         )
-        data = script_data(
-            study, preprocessing, _predicted_rows(run.tasks, study.tables), made.comparisons, found, home
-        )
+        data = script_data(study, preprocessing, predicted_rows(run.tasks, study.tables), made.comparisons, found, home)
     config = directory.config()
     paths, settings = config.select(Role.PATH), config.select()
     settings |= {
@@ -117,35 +98,8 @@ def report(
     return directory.report
 
 
-def _open(directory: Workdir, overrides: Overrides) -> _Run:
-    overrides = with_probed_labels(directory, overrides)
-    config, runs, notes = overridden(directory, overrides), [directory], []
-    if config.data.is_cross_validated:
-        scheme, runs = next(iter(trained_folds(directory, config).items()))
-        notes.append(
-            f"Each recording has the predictions of the fold of {scheme} that held it out. Models differ between "
-            f"folds, so the groups, the codes and the model are those of {runs[0].path.name}."
-        )
-    scores, steps, basis, agreeing = stored_scores([directory, *runs], overrides), [], "", True
-    for run in runs:
-        model, dataset = reopen(run, overrides, tables=run is runs[0])
-        steps.append(model.step)
-        basis += dataset.basis
-        agreeing &= (current := scores[run].are_of(model.step, dataset.basis, dataset))
-        if run is runs[0]:
-            first = model, dataset, scores[run].tasks if current else ()
-    if min(steps) < model.config.train.steps:
-        notes.insert(0, f"Training is unfinished: this is step {min(steps):,} of {model.config.train.steps:,}.")
-    results, tasks, _ = scores[directory]
-    if results and not (agreeing and scores[directory].are_of(min(steps), basis, dataset)):
-        results, tasks = None, ()
-        notes.append("The checkpoint, labels or held-out recordings have changed since `mocode probe`. Run it again.")
-        log.warning(notes[-1])
-    return _Run(*first, results, tasks, notes)
-
-
 def _gather(
-    directory: Workdir, run: _Run, count: Count | None, seconds: float | None, by: str | None
+    directory: Workdir, run: ScoredRun, count: Count | None, seconds: float | None, by: str | None
 ) -> tuple[Material, list[Path]]:
     model, study, groups, drawn = run.model, None, None, dict[str, Figure]()
     comparisons, tiles = list[Comparison](), list[Snippets]()
@@ -176,7 +130,7 @@ def _gather(
 
 
 def _groups(
-    run: _Run, represent: Callable[[Recording], np.ndarray], count: Count | None, seconds: float | None
+    run: ScoredRun, represent: Callable[[Recording], np.ndarray], count: Count | None, seconds: float | None
 ) -> Groups | None:
     """Unless they were asked for, a run with too little data for groups is reported without."""
     if not (coder := run.model.coder):
@@ -190,17 +144,6 @@ def _groups(
             raise
         run.notes.append(str(error))
         return None
-
-
-def _predicted_rows(tasks: Sequence[Predictions], tables: Sequence[Table]) -> dict[str, np.ndarray]:
-    """Where only the end of a recording was held out, its earlier rows are empty."""
-    held = {
-        name: x for task in tasks if task.task == FRAMES for name, x in task.by_recording(task.named(task.main)).items()
-    }
-    found = ((table, held.get(table.name, held.get(f"{table.name}_end"))) for table in tables)
-    return {
-        t.name: np.r_[np.full(len(t) - len(x), "", object), x] for t, x in found if x is not None and len(x) <= len(t)
-    }
 
 
 def _study_figures(study: Study, tiles: list[Snippets]) -> Iterator[tuple[str, Figure]]:

@@ -11,9 +11,10 @@ import numpy as np
 
 from mocode_jax.datasets.custom import labelled_whole, spelled_alike
 from mocode_jax.errors import MocodeError
-from mocode_jax.io.annotations import annotation_kind, with_attributes, with_labels
+from mocode_jax.io.annotations import annotation_kind, with_labels
 from mocode_jax.io.arrays import read_stack
 from mocode_jax.io.delimited import NoTable
+from mocode_jax.io.facts import with_attributes
 from mocode_jax.io.hints import Hints
 from mocode_jax.io.reading import TEXT, find_files, read, reading
 from mocode_jax.io.table import Table, listed, tell

@@ -5,7 +5,7 @@ const groupName = group => names[group] || `group ${group}`;
 const sameName = (first, second) => first.normalize("NFKC").toLowerCase() === second.normalize("NFKC").toLowerCase();
 
 function namesFile() {
-  const cell = value => `"${String(value).replace(/^[=+\-@]/, "'$&").replaceAll('"', '""')}"`;  // never a formula
+  const cell = value => `"${String(value).replace(/^(?![+-][\d.]+$)[=+\-@]/, "'$&").replaceAll('"', '""')}"`;  // never a formula
   const rows = [...names.map((name, group) => [group, name, data.groups.identity]), ...data.groups.others];
   return "\ufeffgroup,name,grouping\n" + rows.map(([group, ...text]) => `${group},${text.map(cell)}\n`).join("");
 }
