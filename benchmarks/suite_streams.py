@@ -12,6 +12,7 @@ import logging
 import time
 from pathlib import Path
 
+import jax
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -59,12 +60,13 @@ def main():
     parser.add_argument("suite", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--datasets", nargs="+", default=DATASETS)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     options, found = parser.parse_args(), []
     logging.disable(logging.WARNING)
     for name in options.datasets:
         task, place = read_task(options.suite, name), options.out / name / "test"
         for seed in options.seeds:
+            jax.clear_caches()  # a process has room for only so many compiled programs
             model = mc.load(place / f"seed{seed}")
             tables = [model.read(place / "scored" / f"{stem}.csv")[0] for stem in task.scored]
             for labels in ("all_labels", "few_labels"):
@@ -77,6 +79,7 @@ def main():
         recordings = [rows_of(model, table) for table in tables]
         figures = push_times(model, np.concatenate(recordings)) | exported(model, recordings, place / "model.onnx")
         found += [(key, name, x) for key, x in figures.items()]
+        print(name, figures, flush=True)
     table = pd.DataFrame(found, columns=["", "dataset", "x"]).pivot_table("x", "", "dataset", sort=False)
     print(table.assign(mean=table.mean(axis=1)).round(2).to_string())
 

@@ -5,7 +5,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 from numpy.typing import ArrayLike
@@ -150,21 +149,20 @@ class Stream:
         return np.array(like.columns(preprocessing.channels, preprocessing.used))
 
 
-@partial(jax.jit, static_argnums=0)
 def _classify(
     encode_chunk: Callable[..., Any],
     hmm: OnlineHmm,
     codebooks: Float[Array, "levels codes width"],
     variables: Variables,
     state: tuple[Any, OnlineState],
-    patches: Float[Array, "tokens patch"],
-    valid: Bool[Array, " tokens"],
-    exists: Bool[Array, " tokens"] | None = None,
+    patches: Float[np.ndarray, "tokens patch"],
+    valid: Bool[np.ndarray, " tokens"],
+    exists: Bool[np.ndarray, " tokens"] | None = None,
 ) -> tuple[Float[Array, "tokens classes"], tuple[Any, OnlineState]]:
-    """The encoder and the classifier as one program, since a push's time goes mostly into calls."""
+    """Two programs, so that the encoder is compiled once for all delays."""
     codes, cache = encode_chunk(variables, state[0], patches, valid)
     decoder, found = decode_codes(
-        hmm, codebooks, state[1], codes, valid, jnp.ones_like(valid) if exists is None else exists
+        hmm, codebooks, state[1], codes, valid, np.ones(len(valid), bool) if exists is None else exists
     )
     return found, (cache, decoder)
 

@@ -82,6 +82,7 @@ class OnlineHmm:
         return OnlineState(features, known, exists, scores[1:], best), jax.nn.softmax(total.reshape(-1, 2).max(1))
 
 
+@jax.jit
 def decode_codes(
     hmm: OnlineHmm,
     codebooks: Float[Array, "levels codes width"],
