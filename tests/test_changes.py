@@ -46,7 +46,7 @@ def page(monkeypatch):
     monkeypatch.setattr(reporting, "_study_figures", lambda *_: ())
     monkeypatch.setattr(reporting, "curves_figure", lambda _: reporting.Figure())
     monkeypatch.setattr(reporting, "_graphml", lambda _: ())
-    return lambda run, overrides=None: mc.report(run, overrides).read_text()
+    return lambda run, overrides=None: mc.report(run, overrides, groups=3).read_text()
 
 
 def train(run):

@@ -199,7 +199,7 @@ def test_a_registered_model_with_codes_gets_groups_and_a_report_and_is_told_what
     expected = (model.inputs(x) @ np.asarray(model.variables.params["axes"]) > 0) @ [1, 2, 4]
     np.testing.assert_array_equal(model.encode(x), expected)
     assert set(model.segment(x, 2)) <= {0, 1}
-    page = mc.report(tmp_path).read_text()
+    page = mc.report(tmp_path, groups=2).read_text()
     assert all(f' id="{name}">' in page for name in ("model", "codes", "graph", "durations"))
     assert (tmp_path / "figures/my_axes.png").exists()
     with pytest.raises(mc.MocodeError, match="`decode`, which Signs does not define"):

@@ -186,7 +186,7 @@ def test_labels_that_cannot_be_scored_still_give_a_classifier_unless_they_are_of
     (file := tmp_path / "few.csv").write_text("recording,start,stop,label\nwalk1,1,3,first\nwalk1,20,22,second\n")
     assert "Nothing was scored" in str(mc.probe(run, {"data.labels": file}))
     assert mc.load(run).predict(gait_frame(1, 80).drop(columns="activity"))[[60, 630]].tolist() == ["first", "second"]
-    assert "Nothing was scored" in mc.report(run).read_text()
+    assert "Nothing was scored" in mc.report(run, groups=3).read_text()
     file.write_text("recording,start,stop,label\nwalk1,1,3,first\n")
     with pytest.raises(mc.MocodeError, match="of one class"):
         mc.probe(run, {"data.labels": file})

@@ -151,7 +151,7 @@ def test_a_work_directory_of_the_first_release_still_opens_and_resumes(tmp_path)
     shutil.unpack_archive(HERE / "format_1.tar.gz", tmp_path)
     x, codes = (np.load(tmp_path / f"{name}.npy") for name in ("x", "codes"))
     np.testing.assert_array_equal(mc.load(tmp_path / "run").encode(x), codes)
-    assert "raw inputs" in mc.report(tmp_path / "run").read_text()
+    assert "raw inputs" in mc.report(tmp_path / "run", groups=3).read_text()
     losses = [row["loss"] for row in logged(tmp_path / "run")]
     shutil.rmtree(tmp_path / "run/checkpoints/8")
     mc.train("demo_motion_code", tmp_path / "run", GAIT)

@@ -22,6 +22,7 @@ from tutorials import ROOT, example, follow
 import mocode_jax as mc
 from mocode_jax.cli import main
 from mocode_jax.evaluation.stored import read_results
+from mocode_jax.inference.delayed import online_classifier
 
 SECONDS, PHONES = 50, example("make_phones.py")
 NEW, DOING = PHONES["person"](8, 70)
@@ -63,11 +64,11 @@ def test_a_subjects_own_labels_never_reach_its_classifier(home, tmp_path):
     labels, run = pd.read_csv(home / "phones_labels.csv"), shutil.copytree(home / "runs/phones", tmp_path / "run")
     labels.loc[(labels.recording == "p5") & (labels.label == "running"), "label"] = "only p5"
     labels.to_csv(tmp_path / "labels.csv", index=False)
-    before = streamed(mc.load(run), X, output="probabilities", delay=1)
+    assert (run / "delayed/ahead5.npz").exists()  # of the earlier labels
     scores = mc.probe(run, {"data.labels": tmp_path / "labels.csv", "probe.folds": 4}).by_subject
     assert (scores.folds, len(scores.subjects), scores.classes["only p5"]["recall"]) == (4, 8, 0)
     assert "always scored as wrong: only p5" in scores.caveat
-    assert streamed(mc.load(run), X, output="probabilities", delay=1).shape[1] == before.shape[1] + 1
+    assert online_classifier(mc.load(run), 1)[1].bias.shape == (2 * 5,)
 
 
 @pytest.mark.parametrize("delay", [0, 1])
