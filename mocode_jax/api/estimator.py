@@ -1,8 +1,5 @@
 """A scikit-learn estimator over `fit`, `embed` and `predict`."""
 
-import shutil
-import tempfile
-import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -125,8 +122,7 @@ class MotionEstimator(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfor
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if files := state.get("model_"):
-            directory = Workdir(tempfile.mkdtemp(prefix="mocode_"))
-            weakref.finalize(directory, shutil.rmtree, directory.path, ignore_errors=True)
+            directory = Workdir.temporary()
             for name, content in files.items():
                 write_whole(directory.path / name, content)
             state = state | {"model_": replace(load(directory.path), workdir=directory)}

@@ -3,9 +3,7 @@
 import dataclasses
 import math
 import os
-import shutil
 import tempfile
-import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -58,9 +56,7 @@ def fit(
     if section.is_cross_validated:
         raise MocodeError("`fit` gives one model. To cross-validate, use `mc.train`; or give one fold as data.fold.")
     hints = section.hints()
-    directory = Workdir(workdir or tempfile.mkdtemp(prefix="mocode_"))
-    if not workdir:
-        weakref.finalize(directory, shutil.rmtree, directory.path, ignore_errors=True)
+    directory = Workdir(workdir) if workdir else Workdir.temporary()
     if isinstance(data, str | os.PathLike):
         settings["data.source"] = os.fspath(data)
     else:

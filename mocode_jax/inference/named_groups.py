@@ -4,6 +4,7 @@ import logging
 import tempfile
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -70,10 +71,7 @@ class Groups:
         return {group: self.given[group] or f"group {group}" for group in np.unique(self.merged).tolist()}
 
     def __call__(self, series: Sequence[Series], vectors: Vectors) -> list[Int[np.ndarray, " time"]]:
-        return [self.merge(path) for path in self.grouping(series, vectors)]
-
-    def merge(self, groups: Int[np.ndarray, " time"]) -> Int[np.ndarray, " time"]:
-        return np.append(self.merged, -1)[groups]
+        return [np.append(self.merged, -1)[path] for path in self.grouping(series, vectors)]
 
     def __str__(self) -> str:
         merged = f", merged by their names into {len(self.names)}" * (len(self.names) < self.count)
@@ -109,10 +107,8 @@ def groups_in_use(model: "CodeModel", count: Count | None, seconds: float | None
     log.info("%s", groups)
     write_cached(model, file, count=groups.count, seconds=groups.seconds, auto=groups.stability is not None)
     if not groups.listed:
-        try:
+        with suppress(StorageError):  # someone else's model may be read-only
             write_whole(model.workdir.names, names_csv([Name(i, "", groups.identity) for i in range(groups.count)]))
-        except StorageError:  # someone else's model may be read-only
-            return groups
     return groups
 
 

@@ -3,6 +3,9 @@
 import logging
 import os
 import shlex
+import shutil
+import tempfile
+import weakref
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -45,6 +48,13 @@ class Workdir:
         self.snapshots = self.path / "snapshots"
         self._outputs = [self._stats, self.checkpoints, self.metrics, self.tensorboard, self.probe, self.predictions]
         self._outputs += [self.predictions_archive, self.classifier, self.groups, self.report]
+
+    @classmethod
+    def temporary(cls) -> "Workdir":
+        """It is removed when nothing refers to this object any longer."""
+        directory = cls(tempfile.mkdtemp(prefix="mocode_"))
+        weakref.finalize(directory, shutil.rmtree, directory.path, ignore_errors=True)
+        return directory
 
     def settings(self) -> dict[str, Any]:
         """As they are stored. Reading them imports nothing."""

@@ -27,6 +27,7 @@ class Motion:
     def __init__(self, study: GroupStudy, preprocessing: Preprocessing, shown: int) -> None:
         """The first `shown` recordings are to be played whole."""
         self._study, self._preprocessing = study, preprocessing
+        self._row_rates = [self._row_rate(i) for i in range(len(study.tables))]
         step = 1 + sum(map(len, study.tables)) // SAMPLE
         chosen = [np.arange(0, len(table), step) for table in study.tables]
         samples = [self._rows(i, rows) for i, rows in enumerate(chosen)]
@@ -42,7 +43,9 @@ class Motion:
     def whole(self, recording: int) -> dict[str, Any]:
         stop, step = math.ceil(self.share * len(self._study.tables[recording])), self._step(recording, self._rate)
         rows = self._rows(recording, chosen := np.arange(0, stop, step))
-        values = self.view(rows) if isinstance(self.view, Traces) else self.view(rows, self._row_rate(recording) / step)
+        values = (
+            self.view(rows) if isinstance(self.view, Traces) else self.view(rows, self._row_rates[recording] / step)
+        )
         return packed_motion(self._times(recording)[chosen], values)
 
     def example(self, group: int, example: Example, videos: Sequence[Video | None]) -> dict[str, Any]:
@@ -58,7 +61,7 @@ class Motion:
             found = packed_motion(times, self.view(rows, group)) | self.view.description(group)
         else:
             found = packed_motion(
-                times, self.view(rows, self._row_rate(recording) / step, slice(*times.searchsorted([start, stop])))
+                times, self.view(rows, self._row_rates[recording] / step, slice(*times.searchsorted([start, stop])))
             )
             if self.view.individuals[0].body.up is None:
                 points = rows[:, [i for one in self.view.individuals for i in one.body.columns]].reshape(-1, 2)
@@ -87,4 +90,4 @@ class Motion:
         return float(1 / step) if step else self._preprocessing.row_rate
 
     def _step(self, recording: int, rate: float) -> int:
-        return max(1, math.ceil(self._row_rate(recording) / rate - 0.05))
+        return max(1, math.ceil(self._row_rates[recording] / rate - 0.05))
